@@ -1,0 +1,87 @@
+"""Lazy inputs: a recipe that becomes an array only when it is needed."""
+
+import inspect
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from .. import progress
+from ..errors import OpscopeError, unknown_name
+from ..formats import Array, Format, convert, format_of
+from .kinds import KINDS
+from .shapes import Shape, parse_shape
+
+_OTHER_NAMES = {"fill_float32": "waves", "special_value": "special", "special_values": "special"}
+
+
+@dataclass(frozen=True, eq=False)
+class Fixture:
+    """A recipe for an input. `np.asarray` expands it, to the same values every time."""
+
+    kind: str
+    shape: Shape
+    format: Format
+    params: Mapping[str, Any]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.format.dtype
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def astype(self, target: Format) -> "Fixture":
+        return replace(self, format=target)
+
+    def unrounded(self) -> Array:
+        """The values before they are rounded to the dtype."""
+        progress.report("Making the inputs")
+        try:
+            with np.errstate(all="ignore"):
+                return KINDS[self.kind](self.shape, self.format, **self.params).reshape(self.shape)
+        except (TypeError, ValueError, OverflowError) as problem:
+            raise OpscopeError(f"Bad {self.kind!r} data: {problem}.", field="kind") from None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        exact = self.unrounded()
+        rounded = convert(exact, self.format)
+        return np.array(rounded, dtype, order="C", copy=True if rounded is exact else None)
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name, value in self.params.items())
+        return f"opscope.fixture({self.kind!r}, {self.shape}, dtype={self.format.name!r}{options})"
+
+
+def parameters_of(kind: str) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(KINDS[kind]).parameters
+    return {name: p for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+
+
+def fixture(kind: str, shape: Any, *, dtype: Any = "float32", **params: Any) -> Fixture:
+    """A lazy input, such as `fixture("normal", (64, 1024), seed=0)`. `np.asarray()` expands it.
+
+    Random kinds: normal, uniform, log_uniform, subnormal, near_overflow, cancelling, special.
+    Fixed kinds: constant, linspace, waves, negative_infinity, cycle, values.
+    """
+    name = _snake_case(str(kind))
+    name = _OTHER_NAMES.get(name, name)
+    if name not in KINDS:
+        raise OpscopeError(unknown_name("input kind", kind, KINDS), field="kind")
+    known = parameters_of(name)
+    # A fixed kind has no use for a seed, but a loop over kinds may pass one to all.
+    params = {_snake_case(key): value for key, value in params.items() if key != "seed" or key in known}
+    for key in params.keys() - known.keys():
+        raise OpscopeError(unknown_name(f"{name!r} parameter", key, known), field="kind")
+    for key in known.keys() - params.keys():
+        if known[key].default is inspect.Parameter.empty:
+            raise OpscopeError(f"The input kind {name!r} needs {key!r}.", field="kind")
+    return Fixture(name, parse_shape(shape), format_of(dtype), params)
+
+
+def _snake_case(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[- ]", "_", name).lower()

@@ -1,0 +1,5 @@
+"""The `opscope` command."""
+
+from .parser import main
+
+__all__ = ["main"]

@@ -1,0 +1,56 @@
+"""`opscope check`."""
+
+import argparse
+import json
+import math
+from collections import Counter
+
+from ..errors import OpscopeError
+from ..readers import Unreadable
+from ..runner.batch import Row, check_each, gather
+
+
+def run_check(arguments: argparse.Namespace) -> int:
+    keyword = arguments.keyword.lower()
+    entries = [
+        e for e in gather(arguments.paths, arguments.op) if isinstance(e, Unreadable) or keyword in e.name.lower()
+    ]
+    if not entries:
+        raise OpscopeError(f"No case has {arguments.keyword!r} in its name.")
+    found = check_each(entries, arguments.device, "all" if arguments.all_routes else "auto")
+    rows = [row for _, of_case in found for row in of_case]
+    counts = Counter(row["status"] for row in rows)
+    if arguments.json:
+        print(json.dumps([_as_strict_json(row) for row in rows], indent=1))
+    else:
+        _print_table(rows, counts)
+    if not (counts["pass"] or counts["fail"] or counts["gap"]):
+        return 2
+    return 1 if counts["fail"] or counts["error"] else 0
+
+
+def _as_strict_json(row: Row) -> Row:
+    return row | {"max_ulp": "Infinity"} if row["max_ulp"] == math.inf else row
+
+
+def _print_table(rows: list[Row], counts: Counter[str]) -> None:
+    """The rows that did not pass, with routes that agree on one line, and then the totals."""
+    grouped: dict[tuple[str, ...], list[Row]] = {}
+    for row in rows:
+        if row["status"] != "pass":
+            grouped.setdefault(tuple(row[key] for key in ("status", "file", "case", "device", "cause")), []).append(row)
+    for (status, file, case, device, cause), same in grouped.items():
+        routes = ", ".join(filter(None, (row["route"] for row in same)))
+        _say(f"{status.upper()}  {case or file}{f' on {device}' if device else ''}{f' by {routes}' if routes else ''}")
+        _say(f"    {f'{cause}: ' if cause else ''}{same[0]['reason']}")
+    cases = len({(row["file"], row["case"]) for row in rows if row["case"]})
+    totals = ", ".join(
+        f"{counts[status]} {status}" for status in ("pass", "gap", "unsupported", "fail", "error") if counts[status]
+    )
+    devices = ", ".join(dict.fromkeys(filter(None, (row["device"] for row in rows))))
+    print(f"{cases} case{'s' * (cases != 1)}{f' on {devices}' if devices else ''}: {totals}")
+
+
+def _say(line: str) -> None:
+    """Names come from files, so control characters are shown and never sent to the terminal."""
+    print("".join(c if c.isprintable() else ascii(c)[1:-1] for c in line))

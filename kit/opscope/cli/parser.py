@@ -1,0 +1,57 @@
+"""The commands and their arguments. Each command imports what it needs, so `--help` is instant."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from ..errors import OpscopeError
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="opscope", description="See where a tensor op is wrong, and why.")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser("lab", help="open JupyterLab on the start notebook; other options go to JupyterLab")
+    commands.add_parser("devices", help="list the devices")
+
+    drivers = commands.add_parser("drivers", help="manage the software WebGPU driver")
+    install = drivers.add_subparsers(dest="action", required=True).add_parser("install", help="fetch it, without root")
+    install.add_argument("--if-missing", action="store_true", help="only if there is no Vulkan adapter")
+
+    check = commands.add_parser(
+        "check",
+        help="run fixture files",
+        description="Exits 2 if no case could run, else 1 on any fail or error, else 0.",
+    )
+    check.add_argument("paths", nargs="+", metavar="PATH", help="a fixture file, or a folder of them")
+    check.add_argument("--op", help="the op, for files that do not name it")
+    check.add_argument(
+        "--device", action="append", metavar="D", help="may be repeated (default: wgpu, or numpy with no adapter)"
+    )
+    check.add_argument("--all-routes", action="store_true", help="run every eligible sound route")
+    check.add_argument("-k", dest="keyword", default="", metavar="NAME", help="only cases whose name contains this")
+    check.add_argument("--json", action="store_true", help="print the rows as one JSON list")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and arguments.command != "lab":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    try:
+        if arguments.command == "lab":
+            from .lab import open_lab
+
+            return open_lab(rest)
+        if arguments.command == "check":
+            from .check import run_check
+
+            return run_check(arguments)
+        from .devices import install_driver, show_devices
+
+        return show_devices() if arguments.command == "devices" else install_driver(arguments.if_missing)
+    except OpscopeError as problem:
+        print(f"opscope: {problem}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 130

@@ -1,0 +1,57 @@
+"""What every device offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..formats import Array, Format, format_of
+from ..plans import Program, View, storage_of
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A flat storage and a view of it. Unlike an array, it remembers an offset into the storage."""
+
+    storage: Array
+    view: View
+
+    @classmethod
+    def of(cls, array: Array) -> "Tensor":
+        return cls(storage_of(array), View.of(array))
+
+    @cached_property
+    def array(self) -> Array:
+        return self.view.over(self.storage)
+
+    @property
+    def format(self) -> Format:
+        return format_of(self.storage)
+
+
+class Device(ABC):
+    name: str
+    description: str
+    backend: str
+    is_cpu = True
+    features: frozenset[str] = frozenset()
+    # WebGPU's default limits, which every adapter meets.
+    max_binding_bytes = 128 << 20
+    max_bindings = 8
+
+    @abstractmethod
+    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        """Runs the program, and writes into the outputs' storage."""
+
+    @property
+    @abstractmethod
+    def flushes_subnormals(self) -> bool | None:
+        """Whether float32 arithmetic takes subnormals as zero; None where that is not known."""
+
+    @property
+    def loop_cap(self) -> int | None:
+        """The iterations after which a thread's loops silently end, where the driver does that."""
+        return None
+
+    def __repr__(self) -> str:
+        return f"<Device {self.name}: {self.description}>"

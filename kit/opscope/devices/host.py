@@ -1,0 +1,49 @@
+"""The devices that run Python functions: `numpy`, `numpy:ftz`, and users' own kernels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import progress
+from ..errors import OpscopeError
+from ..formats import Array, convert, flush, format_of
+from ..plans import HostProgram, Program
+from .device import Device, Tensor
+
+
+class HostDevice(Device):
+    backend = "numpy"
+
+    def __init__(self, name: str, description: str, flushes: bool | None) -> None:
+        self.name, self.description, self._flushes = name, description, flushes
+
+    @property
+    def flushes_subnormals(self) -> bool | None:
+        return self._flushes
+
+    def settle(self, values: Array) -> Array:
+        """An operand or a result of arithmetic, as this device sees it."""
+        values = np.asarray(values)
+        # Narrower formats are computed in float32, where only its own subnormals are at risk.
+        return flush(values, format_of(values).working) if self._flushes else values
+
+    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        assert isinstance(program, HostProgram)
+        progress.report("Running")
+        with np.errstate(all="ignore"):
+            returned = program.function(*(tensor.array for tensor in inputs))
+        results = returned if isinstance(returned, tuple) else (returned,)
+        if len(results) != len(outputs):
+            raise OpscopeError(f"The route returned {len(results)} outputs; the op has {len(outputs)}.", field="route")
+        for result, output in zip(results, outputs, strict=True):
+            if np.shape(result) != output.view.shape:
+                raise OpscopeError(
+                    f"The route returned shape {np.shape(result)}; the op gives {output.view.shape}.",
+                    field="route",
+                )
+            output.array[...] = convert(result, output.format)
+
+
+NUMPY = HostDevice("numpy", "NumPy, IEEE arithmetic", flushes=False)
+NUMPY_FTZ = HostDevice("numpy:ftz", "NumPy, with subnormals flushed to zero as on most GPUs", flushes=True)
+PYTHON = HostDevice("python", "a Python function", flushes=None)

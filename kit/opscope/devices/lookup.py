@@ -1,0 +1,45 @@
+"""From a device's name to the device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..errors import OpscopeError, UnsupportedError, unknown_name
+from .device import Device
+from .host import NUMPY, NUMPY_FTZ
+
+
+def _adapters() -> Sequence[Device]:
+    from .webgpu import adapters  # Importing wgpu takes half a second that NumPy users need not pay.
+
+    return adapters()
+
+
+def all_devices() -> list[Device]:
+    """The NumPy devices, then the WebGPU adapters, best first."""
+    return [NUMPY, NUMPY_FTZ, *_adapters()]
+
+
+def find_device(spec: Any = None) -> Device:
+    """None gives the best adapter, or `numpy` where there is none."""
+    if isinstance(spec, Device):
+        return spec
+    if spec is None:
+        return next(iter(_adapters()), NUMPY)
+    name = str(spec).strip().lower()
+    for device in (NUMPY, NUMPY_FTZ):
+        if name == device.name:
+            return device
+    backend, _, wanted = name.partition(":")
+    if backend != "wgpu":
+        raise OpscopeError(unknown_name("device", spec, ["numpy", "numpy:ftz", "wgpu"]), field="device")
+    if not _adapters():
+        raise UnsupportedError(
+            "No WebGPU adapter was found. On Linux, `opscope drivers install` fetches a software "
+            "driver; device='numpy' works everywhere.",
+            field="device",
+        )
+    for adapter in _adapters():
+        if name == adapter.name or wanted.strip() in adapter.description.lower():
+            return adapter
+    found = "; ".join(f"{adapter.name} is {adapter.description}" for adapter in _adapters())
+    raise OpscopeError(f"No adapter matches the device {spec!r}. Here, {found}.", field="device")

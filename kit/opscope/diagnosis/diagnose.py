@@ -1,0 +1,109 @@
+"""Tries each hypothesis on the failing cells, and turns those that hold into findings."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from .. import progress
+from ..formats import Array, Format
+from ..ops import Explanation, Suspect
+from . import expected_differs, flush, layout, precision, rounding, scale, special_values, unwritten
+
+# The share of the cells that a systematic fault must reproduce.
+_NEARLY_ALL = 0.9
+
+
+@dataclass(frozen=True, eq=False)
+class Finding:
+    """One cause. `where` marks its cells, in the shape of `result.outputs[finding.output]`."""
+
+    cause: str
+    where: Array = field(repr=False)
+    summary: str
+    evidence: str = ""
+    remedy: str = ""
+    output: int = 0
+    permitted: bool = False
+
+    @property
+    def message(self) -> str:
+        return " ".join(filter(None, [self.summary, self.evidence, self.remedy]))
+
+
+def _hypotheses(suspect: Suspect) -> Iterator[tuple[Explanation, Any]]:
+    """Each hypothesis, most specific first, with the cells that it may claim."""
+    own = suspect.truth.op.faults if suspect.truth and suspect.index == 0 else ()
+    bugs = (*own, special_values.explain, precision.explain, scale.explain, layout.explain)
+    for fault in (unwritten.explain, flush.explain, *bugs, expected_differs.explain, rounding.explain):
+        progress.report("Looking for the cause")
+        # Within rounding noise of the reference, any bug would "reproduce" the output.
+        scope = suspect.beyond if fault in bugs else np.True_
+        if scope.any():
+            yield from ((explanation, scope) for explanation in fault(suspect))
+
+
+def diagnose(suspect: Suspect) -> list[Finding]:
+    """The findings for one output, the one that explains the most cells first."""
+    failing = suspect.comparison.map(lambda cells: cells.fails, bool)
+    open_cells, findings = failing.copy(), []
+    with np.errstate(all="ignore"):
+        for explanation, scope in _hypotheses(suspect):
+            candidates = open_cells & scope
+            claimed = candidates & explanation.cells
+            if not claimed.any():
+                continue
+            if explanation.systematic:
+                if (
+                    min(explanation.cells[candidates].mean(), explanation.cells[open_cells | ~failing].mean())
+                    < _NEARLY_ALL
+                ):
+                    continue
+                claimed = open_cells & explanation.cells
+            findings.append(_finding(suspect, explanation, claimed))
+            open_cells &= ~claimed
+            if not open_cells.any():
+                break
+    findings.sort(key=lambda finding: -int(finding.where.sum()))
+    if open_cells.any():
+        unknown = Explanation(
+            "unexplained", open_cells, "no known fault reproduces these values", "Look for a pattern in the heatmap."
+        )
+        findings.append(_finding(suspect, unknown, open_cells))
+    return findings
+
+
+def _finding(suspect: Suspect, explanation: Explanation, where: Array) -> Finding:
+    flat = np.flatnonzero(where)
+    worst = flat[[suspect.comparison.cells(flat).ratio.argmax()]]
+    cell, shown = suspect.comparison.cells(worst), suspect.format
+    position = [int(i) for i in np.unravel_index(worst[0], where.shape)]
+    evidence = f"At {position} the output" if position else "The output"
+    evidence += f" is {number(cell.output[0], shown)} and the reference is {number(cell.reference[0], shown)}"
+    if suspect.truth and suspect.comparison.stored is not None:
+        evidence += f", while the case expects {number(cell.expected[0], shown)}"
+    evidence += f" ({flat.size:,} of {where.size:,} cells)." if where.size > 1 else "."
+    summary = f"{explanation.story[0].upper()}{explanation.story[1:]}."
+    return Finding(
+        explanation.cause,
+        np.asarray(where),
+        summary,
+        evidence,
+        explanation.remedy,
+        suspect.index,
+        explanation.permitted,
+    )
+
+
+def stray_write(count: int, shape: tuple[int, ...]) -> Finding:
+    summary = f"The route changed {count:,} elements that lie between those of the output's view."
+    return Finding("out_of_bounds_write", np.zeros(shape, bool), summary, remedy="Write through the output's strides.")
+
+
+def number(value: Any, shown_as: Format) -> str:
+    """A value with enough digits to tell neighbours in the format apart."""
+    if np.asarray(value).dtype.kind != "f":
+        return str(value)
+    digits = min(17, max(4, int(shown_as.mantissa_bits * 0.302) + 3)) if shown_as.is_float else 17
+    return f"{float(value):.{digits}g}".replace("nan", "NaN")

@@ -1,0 +1,44 @@
+"""Subnormals taken as zero."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..formats import flush
+from ..ops import Explanation, Suspect
+
+
+def explain(suspect: Suspect) -> Iterator[Explanation]:
+    known = suspect.device.flushes_subnormals if suspect.device else None
+    if known is False:
+        return
+    truth = suspect.truth
+    sources = [tensor.format for tensor in suspect.call.inputs] if truth else []
+    for narrow in (False, True):
+        within = suspect.format if narrow else suspect.format.working
+        vanished = (suspect.output == 0) & (suspect.reference != 0) & (np.abs(suspect.reference) < within.min_normal)
+        cells = vanished & within.is_float
+        if truth:
+            flushed = [flush(x, f if narrow else f.working) for x, f in zip(suspect.inputs, sources, strict=True)]
+            predicted = truth.evaluate(flushed, note=False)[suspect.index]
+            slack = truth.allowance(suspect.index, truth.model(suspect.index, suspect.depth, flushes=True), flushed)
+            cells |= suspect.beyond & (
+                suspect.reproduces(predicted, slack) | suspect.reproduces(flush(predicted, within), slack)
+            )
+        # Where nothing is known of the device, one subnormal in the output clears it.
+        if (
+            not known
+            and (
+                flush(suspect.output, within)[np.isfinite(suspect.output)]
+                != suspect.output[np.isfinite(suspect.output)]
+            ).any()
+        ):
+            continue
+        named = within if within.is_float or not sources else sources[0].working
+        yield Explanation(
+            "subnormal_flush",
+            cells,
+            f"values under {named.min_normal:.3g}, the subnormals of {named}, were taken as zero",
+            "WGSL allows that. Scale the data up to keep them.",
+            permitted=True,
+        )

@@ -1,0 +1,36 @@
+"""The exceptions that opscope raises, and the wording for names that it does not know."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class OpscopeError(Exception):
+    """Base of every opscope error. `field` names the argument at fault, where there is one."""
+
+    def __init__(self, message: str, *, field: str | None = None) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+class UnsupportedError(OpscopeError):
+    """The request is well formed, but this op, route or device cannot run it."""
+
+
+def near_miss(name: object, choices: Iterable[str], cutoff: float = 0.65) -> str | None:
+    """The choice that `name` was probably meant to be."""
+    by_lower = {choice.lower(): choice for choice in choices}
+    close = difflib.get_close_matches(str(name).lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[close[0]] if close else None
+
+
+def unknown_name(what: str, name: object, choices: Iterable[str], *, see: str = "") -> str:
+    """The message for a name that is not among `choices`. `see` replaces a list too long to show."""
+    choices = list(choices)
+    guess = near_miss(name, choices)
+    if guess:
+        way_out = f"Did you mean {guess!r}?"
+    elif see:
+        way_out = f"See {see}."
+    else:
+        way_out = f"Choose from: {', '.join(choices)}." if choices else "There are none."
+    return f"Unknown {what} {name!r}. {way_out}"

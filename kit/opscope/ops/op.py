@@ -1,0 +1,173 @@
+"""The record that describes an op, and one checked call of it."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..cases import Case, Shape
+from ..devices import Tensor
+from ..errors import OpscopeError, unknown_name
+from ..formats import Array, Format, widen
+from .attributes import Attribute, attribute_error
+
+if TYPE_CHECKING:
+    from .faults import Fault
+    from .route import Route
+
+FLOATS = frozenset({"float"})
+INTEGERS = frozenset({"int", "uint"})
+NUMBERS = FLOATS | INTEGERS
+ANY = NUMBERS | {"bool"}
+
+
+@dataclass(frozen=True)
+class Spec:
+    """A tensor's shape and format. An input's also has its `values`, for checks such as on indices."""
+
+    shape: Shape
+    format: Format
+    values: Array | None = field(default=None, compare=False, repr=False)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    """Expanded inputs, attributes in their normal form, and the outputs that they make."""
+
+    inputs: tuple[Tensor, ...]
+    attrs: Mapping[str, Any]
+    outputs: tuple[Spec, ...]
+    inplace: bool = False
+
+    @property
+    def specs(self) -> list[Spec]:
+        return [Spec(tensor.view.shape, tensor.format) for tensor in self.inputs]
+
+    def widened(self) -> list[Array]:
+        """The inputs as a reference takes them: float64, or 64-bit integers."""
+        return [widen(tensor.array) for tensor in self.inputs]
+
+    def positions(self, index: int) -> Array:
+        """An input's shape, filled with each element's flat position."""
+        view = self.inputs[index].view
+        return np.arange(view.size, dtype=np.int32 if view.size < 2**31 else np.int64).reshape(view.shape)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Op:
+    """Everything that opscope knows about one op.
+
+    The functions take the inputs by position and the attributes by keyword:
+
+    - `infer(*specs)`: the outputs' specs, or an error for inputs that do not fit together.
+    - `reference(*inputs)`: the right answer, from widened inputs.
+    - `bound(model, reference, *inputs)`: the arithmetic's error. Without one, the op is exact.
+    - `wgsl_bound(model, reference, *inputs)`: what WGSL allows the op's builtin.
+    - `left_to_right(*inputs)`: for a sum or mean, what float64 gives in that order.
+    - `magnitude(*inputs)`: `sum(|terms|)` for each output, where the op sums.
+    """
+
+    name: str
+    family: str
+    summary: str
+    formula: str
+    # ONNX's order. "b?" is optional and "x*" repeats. Names that are also attributes are constants,
+    # and come last.
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...] = ("y",)
+    attributes: tuple[Attribute, ...] = ()
+    aliases: tuple[str, ...] = ()
+    kinds: frozenset[str] = FLOATS
+    # Inputs such as indices, whose dtype is their own: `kinds` and `dtype=` pass them by.
+    fixed: tuple[str, ...] = ()
+    infer: Callable[..., Spec | Sequence[Spec]]
+    reference: Callable[..., Any]
+    bound: Callable[..., Any] | None = None
+    wgsl_bound: Callable[..., Any] | None = None
+    left_to_right: Callable[..., Array] | None = None
+    magnitude: Callable[..., Array] | None = None
+    # How many terms make one element of the first output, and which input elements feed it.
+    terms: Callable[[Call], int] = lambda _: 1
+    feeds: Callable[[Call, int], Mapping[int, Array]] | None = None
+    # For a sum, the terms of one element, in order.
+    summands: Callable[[Call, int], Array] | None = None
+    # Whether a row's outputs share their sums, so that the work grows only with the size.
+    shares_sums: bool = False
+    faults: tuple["Fault", ...] = ()
+    routes: tuple["Route", ...]
+    samples: tuple[Case, ...]
+    inplace: bool = False
+    elementwise: bool = False
+
+    def input_names(self, count: int) -> list[str]:
+        """The names of `count` inputs by position, constants included."""
+        names = [name.rstrip("?*") for name in self.inputs]
+        if self.inputs[-1].endswith("*"):
+            return [*names[:-1], *(f"{names[-1]}{i}" for i in range(count - len(names) + 1))]
+        if count > len(names):
+            raise OpscopeError(f"{self.name} takes the inputs ({', '.join(names)}); got {count}.", field="shape")
+        return names[:count]
+
+    def tensor_names(self, count: int) -> list[str]:
+        """The names of `count` inputs, once the constants have become attributes."""
+        if self.inputs[-1].endswith("*"):
+            return self.input_names(count)
+        return [name for name in self.input_names(len(self.inputs)) if not self.attribute(name)][:count]
+
+    @property
+    def required_tensors(self) -> int:
+        return sum(not name.endswith("?") and not self.attribute(name) for name in self.inputs)
+
+    def attribute(self, name: str) -> Attribute | None:
+        return next((attribute for attribute in self.attributes if attribute.name == name), None)
+
+    def given_attrs(self, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+        """The attributes that were given, each under its own name and in its normal form."""
+        attrs: dict[str, Any] = {}
+        for name, value in pairs:
+            attribute = self.attribute(name) or self.attribute({"axis": "axes", "axes": "axis"}.get(name, ""))
+            if attribute is None:
+                known = [attribute.name for attribute in self.attributes]
+                raise attribute_error(name, unknown_name(f"{self.name} attribute", name, known))
+            if attribute.name in attrs:
+                raise attribute_error(attribute.name, f"{attribute.name} is given twice; give it once.")
+            if value is not None:
+                attrs[attribute.name] = attribute.read(value)
+        return attrs
+
+    def all_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {a.name: given[a.name] if a.name in given else a.read(None) for a in self.attributes}
+
+
+def sample(name: str, *inputs: Any, **attrs: Any) -> Case:
+    """A sample case. The registry fills in the op's name."""
+    return Case("", inputs, attrs=attrs, name=name)
+
+
+def as_tuple(value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, tuple | list) else (value,)
+
+
+def shape_error(message: str) -> OpscopeError:
+    return OpscopeError(message, field="shape")
+
+
+def shared_format(*specs: Spec) -> Format:
+    """The one dtype of inputs that must agree."""
+    names = list(dict.fromkeys(spec.format.name for spec in specs))
+    if len(names) > 1:
+        raise OpscopeError(
+            f"The inputs must share one dtype, but are {' and '.join(names)}. Convert them, or pass dtype=.",
+            field="dtype",
+        )
+    return specs[0].format

@@ -1,0 +1,5 @@
+"""The reductions."""
+
+from .table import OPS
+
+__all__ = ["OPS"]

@@ -1,0 +1,97 @@
+"""How reductions go wrong."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...formats import FORMATS, Array, Format, widen
+from ..faults import Explanation, Fault, Suspect, narrow_accumulator, overflow
+from .numpy_routes import summed
+from .rows import Recipe, Rows
+
+
+def _simulated(recipe: Recipe, suspect: Suspect, accumulator: Format, order: str) -> Array:
+    rows, x = Rows.of_call(suspect.call), suspect.call.inputs[0].array
+    return rows.apply(lambda matrix: summed(recipe, matrix, order, accumulator, np.asarray), x)
+
+
+def _in_narrow_orders(recipe: Recipe, suspect: Suspect, accumulator: Format) -> Iterator[tuple[str, Array]]:
+    for order in ("sequential", "pairwise", "tree"):
+        yield order, widen(_simulated(recipe, suspect, accumulator, order))
+
+
+def _integer_wrap(recipe: Recipe, suspect: Suspect) -> Iterator[Explanation]:
+    for bits in () if suspect.format.is_float else (64, 32, 16, 8):
+        accumulator = FORMATS[f"{suspect.format.kind}{bits}"]
+        yield Explanation(
+            "integer_wrap",
+            suspect.reproduces(_simulated(recipe, suspect, accumulator, "pairwise")),
+            f"the sum wrapped around in its {accumulator} accumulator, which ends at {accumulator.max:,}",
+            "Accumulate in more bits.",
+            systematic=True,
+        )
+
+
+def _dropped_tail(recipe: Recipe, reference: Callable[[Array], Array], suspect: Suspect) -> Iterator[Explanation]:
+    rows = Rows.of_call(suspect.call)
+    n = rows.terms
+    # A kernel loses what is left over after its last whole vector or workgroup, or one by a wrong bound.
+    for count in sorted({1, *(n % 2**power for power in range(1, 11))} - {0, n}):
+        kept = rows.apply(lambda matrix, count=count: reference(matrix[:, : n - count]), suspect.inputs[0])
+        story = f"the last {f'{count} ' if count > 1 else ''}of each row's {n:,} elements {'are' if count > 1 else 'is'} left out"
+        for predicted in (kept, kept * (n - count) / n) if recipe.finish == "mean" else (kept,):
+            remedy = "Run the loop to the end of the row."
+            yield Explanation("dropped_tail", suspect.reproduces(predicted), story, remedy, systematic=True)
+
+
+def _lost_nan(suspect: Suspect) -> Iterator[Explanation]:
+    rows = Rows.of_call(suspect.call)
+    if suspect.format.is_float:
+        yield Explanation(
+            "special_values",
+            np.isnan(suspect.reference)
+            & rows.apply(lambda matrix, y: (matrix == y[:, None]).any(-1), suspect.inputs[0], suspect.output),
+            "a NaN in the row was lost: the output is one of the row's numbers",
+            "Test for NaN by its bits; a driver's max and min may drop it.",
+        )
+
+
+def _peak(measure: Callable[[Array], Array]) -> Callable[..., Array]:
+    def peak(x: Array, **attrs: Any) -> Array:
+        return Rows.of(x.shape, attrs).apply(lambda rows: np.where(np.isfinite(rows), measure(rows), 0).sum(-1), x)
+
+    return peak
+
+
+def _exp_underflow(suspect: Suspect) -> Iterator[Explanation]:
+    rows, working = Rows.of_call(suspect.call), suspect.format.working
+    peak = rows.apply(lambda matrix: matrix.max(-1, initial=-np.inf), suspect.inputs[0])
+    yield Explanation(
+        "underflow",
+        (np.exp(peak) < working.min_normal) & (suspect.output == -np.inf),
+        f"every exp(x) of the row is too small for {working}, so the sum is 0",
+        "Subtract the row's maximum before exp.",
+    )
+
+
+def faults_of(recipe: Recipe, reference: Callable[[Array], Array]) -> tuple[Fault, ...]:
+    tail = partial(_dropped_tail, recipe, reference)
+    if recipe.selects:
+        return _lost_nan, tail
+    if recipe.combine == "log_sum_exp":
+        return overflow("exp(x)", _peak(np.exp), "Subtract the row's maximum before exp."), _exp_underflow, tail
+    if recipe.combine == "product":
+        return (tail,)
+    squares = recipe.term == "square"
+    return (
+        overflow(
+            "the sum of squares" if squares else "the sum",
+            _peak(np.square if squares else np.abs),
+            "Scale the terms before adding them.",
+        ),
+        narrow_accumulator(partial(_in_narrow_orders, recipe)),
+        partial(_integer_wrap, recipe),
+        tail,
+    )

@@ -1,0 +1,188 @@
+"""Turns a reduction into passes that stay within WebGPU's limits.
+
+An input that is too large for one binding, or a row that is too long for one thread's loop, is cut
+into blocks. The blocks of an output run in order, and hand their accumulator on in a carry buffer.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ...devices import Device
+from ...errors import UnsupportedError
+from ...formats import Format
+from ...plans import Ownership, Pass, Plan, View, fuse, halves
+from ..op import Call
+from ..route import LOOP_BUDGET
+from ..shader import Operand, Scratch, dispatch, groups, operands
+from .rows import Recipe, Rows
+
+Box = tuple[range, ...]
+
+_MAX_PARTS = 256
+_TERMS_A_THREAD = 64
+_MAX_BLOCKS = 8192
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A workgroup makes `outputs` outputs, with `lanes` threads on each (with subgroups: in all)."""
+
+    outputs: int
+    lanes: int = 1
+    unroll: int = 1
+    vector: bool = False
+    split: bool = False
+    subgroups: bool = False
+    ordered: bool = False
+
+    @property
+    def terms_a_step(self) -> int:
+        return 4 if self.subgroups else self.lanes * self.unroll  # A subgroup has from 4 to 128 lanes.
+
+    def depth(self, terms: int) -> int:
+        return groups(terms, self.terms_a_step) + (self.lanes * self.unroll).bit_length()
+
+
+def _accumulator_bytes(algebra: str, recipe: Recipe, source: Format) -> int:
+    if algebra == "wide":
+        return 16
+    return source.working.size * (2 if algebra in ("scaled", "log_sum_exp") or recipe.finish == "index" else 1)
+
+
+@dataclass(frozen=True)
+class _Job:
+    """One reduction, with x's axes ordered as `kept` kept ones and then the reduced ones."""
+
+    recipe: Recipe
+    kernel: Kernel
+    algebra: str
+    x: Operand
+    y: Operand
+    kept: int
+    last_index: bool
+    limit: int
+
+    @property
+    def item_bytes(self) -> int:
+        return _accumulator_bytes(self.algebra, self.recipe, self.x.format)
+
+    def parts(self, box: Box) -> int:
+        outputs, terms = self.counts(box)
+        if not self.kernel.split:
+            return 1
+        room = self.limit // (max(outputs, 1) * self.item_bytes)
+        return max(1, min(_MAX_PARTS, room, terms // (self.kernel.lanes * _TERMS_A_THREAD)))
+
+    def counts(self, box: Box) -> tuple[int, int]:
+        view = self.x.view.boxed(box)
+        return view.take(range(self.kept)).size, view.take(range(self.kept, len(box))).size
+
+    def first_long_axis(self, box: Box, start: int) -> int:
+        return next(axis for axis in range(start, len(box)) if len(box[axis]) > 1)
+
+    def output_windows(self, box: Box) -> Iterator[Box]:
+        """Contiguous runs of outputs whose values and accumulators each fit a binding."""
+        if self.counts(box)[0] * max(self.item_bytes, self.y.format.size) <= self.limit:
+            yield box
+            return
+        for half in halves(box, self.first_long_axis(box, 0)):
+            yield from self.output_windows(half)
+
+    def input_windows(self, box: Box) -> Iterator[Box]:
+        view = self.x.view.boxed(box)
+        if len(view.span) * self.x.format.size <= self.limit:
+            yield box
+            return
+        axis = max(range(len(box)), key=lambda axis: abs(view.reaches[axis]))
+        if axis >= self.kept and self.kernel.ordered:
+            axis = self.first_long_axis(box, self.kept)
+        for half in halves(box, axis):
+            yield from self.input_windows(half)
+
+    def blocks(self, box: Box) -> Iterator[Box]:
+        """Boxes that a thread gets through within the loop budget."""
+        if self.counts(box)[1] <= LOOP_BUDGET * self.kernel.terms_a_step * self.parts(box):
+            yield box
+            return
+        for half in halves(box, self.first_long_axis(box, self.kept)):
+            yield from self.blocks(half)
+
+    def passes(self, box: Box, x: Operand, y: Operand, carry: Scratch) -> list[Pass]:
+        """The one or two passes of a block. `x` and `y` are that block's elements."""
+        outputs, terms = self.counts(box)
+        sizes, parts = self.x.view.shape[self.kept :], self.parts(box)
+        resumes = any(part.start for part in box[self.kept :])
+        finishes = tuple(part.stop for part in box[self.kept :]) == sizes
+        scratch = {"carry": carry} if resumes or not finishes else {}
+        if parts > 1:
+            scratch["partials"] = Scratch.of(1, "Acc", parts * outputs, self.item_bytes)
+
+        def step(label: str, kernel: Kernel, parts: int, terms: int, combining: bool) -> Pass:
+            return dispatch(
+                label,
+                "reduce/subgroups.wgsl" if kernel.subgroups else "reduce/reduce.wgsl",
+                groups(outputs, kernel.outputs) * parts,
+                working=x.format.working,
+                tensors={"x": replace(x, view=x.view.take(range(self.kept)), vector=self.kernel.vector), "y": y},
+                scratch=scratch,
+                walks={"term_at": x.view.take(range(self.kept, len(box))).at(0)},
+                uniforms={
+                    "outputs": outputs,
+                    "terms": terms,
+                    "parts": parts,
+                    "first_term": box[-1].start if len(box) > self.kept else 0,
+                    "count": View.contiguous(sizes).size,
+                },
+                recipe=self.recipe,
+                algebra=self.algebra,
+                kernel=kernel,
+                last_index=self.last_index,
+                combining=combining,
+                splitting=parts > 1,
+                resumes=resumes and parts == 1,
+                finishes=finishes,
+            )
+
+        first = step("reduce", self.kernel, parts, terms, combining=False)
+        return [first, step("combine", Kernel(64, unroll=4), 1, parts, combining=True)] if parts > 1 else [first]
+
+    def depth(self, box: Box) -> int:
+        parts = self.parts(box)
+        return self.kernel.depth(groups(self.counts(box)[1], parts)) + (groups(parts, 4) + 2 if parts > 1 else 0)
+
+
+def plan(recipe: Recipe, kernel: Kernel, algebra: str, call: Call, device: Device) -> Plan:
+    rows = Rows.of_call(call)
+    (x,), (y,) = operands(call)
+    if not rows.outputs:
+        return Plan(())
+    (kept,), (reduced,) = fuse(x.view.take(rows.kept)), fuse(x.view.take(rows.reduced))
+    x = x.seen_as(View(kept.shape + reduced.shape, kept.strides + reduced.strides, x.view.offset))
+    y = y.seen_as(View.contiguous(kept.shape))
+    last_index = bool(call.attrs.get("select_last_index"))
+    job = _Job(recipe, kernel, algebra, x, y, len(kept.shape), last_index, device.max_binding_bytes)
+
+    passes: list[Pass] = []
+    depths: dict[Box, int] = {}
+    for outer in job.output_windows(tuple(map(range, x.view.shape))):
+        y_window = y.seen_as(y.view.boxed(outer[: job.kept])).narrowed()
+        carry = Scratch.of(0, "Acc", y_window.view.size, job.item_bytes)
+        for window in job.input_windows(outer):
+            x_window = x.seen_as(x.view.boxed(window)).narrowed()
+            for block in job.blocks(window):
+                if len(passes) > _MAX_BLOCKS:
+                    raise UnsupportedError(
+                        f"needs more than {_MAX_BLOCKS:,} passes for an input of this size and layout"
+                    )
+                x_block = x_window.seen_as(x_window.view.boxed(_within(block, window)))
+                y_block = y_window.seen_as(y_window.view.boxed(_within(block, outer)[: job.kept]))
+                passes += job.passes(block, x_block, y_block, carry)
+                depths[block[job.kept :]] = job.depth(block)
+    depth = rows.terms if kernel.ordered else max(depths.values()) + len(depths) - 1
+    writer = 64 if passes[-1].label == "combine" else kernel.outputs
+    whole = job.counts(block)[0] == rows.outputs
+    return Plan(tuple(passes), depth, Ownership((rows.outputs,), (writer,)) if whole else None)
+
+
+def _within(box: Box, outer: Box) -> Box:
+    return tuple(range(part.start - base.start, part.stop - base.start) for part, base in zip(box, outer, strict=True))

@@ -1,0 +1,55 @@
+{# A workgroup makes kernel.outputs outputs, or one part of each, with kernel.lanes threads on each. #}
+{% from "wgsl/macros.wgsl" import entry, tree %}
+{% set threads = kernel.outputs * kernel.lanes %}
+{% set stride = kernel.lanes * kernel.unroll %}
+{% include "reduce/emit.wgsl" %}
+
+fn term(output: u32, row: u32, k: u32) -> Acc {
+{% if combining %}
+  return partials[k * params.outputs + output];
+{% else %}
+  return lift(bits_x(row + term_at(k)), params.first_term + k);
+{% endif %}
+}
+
+// One thread's share of the terms from `start` up to `end`.
+fn accumulate(output: u32, start: u32, end: u32) -> Acc {
+  let row = x_at(output);
+{% for i in range(kernel.unroll) %}
+  var acc{{ i }} = {{ "carry[y_at(output)]" if resumes and kernel.ordered else "identity()" }};
+{% endfor %}
+  for (var k = start; k < end; k += {{ stride }}u) {
+{% if kernel.vector %}
+    let quad = bits4_x((row + k) / 4u);
+{% endif %}
+{% for i in range(kernel.unroll) %}
+{% if kernel.vector %}
+    acc{{ i }} = merge(acc{{ i }}, lift(quad[{{ i }}], params.first_term + k + {{ i }}u));
+{% elif i %}
+    if (k + {{ i * kernel.lanes }}u < end) { acc{{ i }} = merge(acc{{ i }}, term(output, row, k + {{ i * kernel.lanes }}u)); }
+{% else %}
+    acc0 = merge(acc0, term(output, row, k));
+{% endif %}
+{% endfor %}
+  }
+  return {{ {1: "acc0", 2: "merge(acc0, acc1)", 4: "merge(merge(acc0, acc1), merge(acc2, acc3))"}[kernel.unroll] }};
+}
+
+var<workgroup> lane_results: array<Acc, {{ threads }}>;
+
+{{ entry(threads) }}
+  let tiles = (params.outputs + {{ kernel.outputs - 1 }}u) / {{ kernel.outputs }}u;
+  let output = group % tiles * {{ kernel.outputs }}u + thread % {{ kernel.outputs }}u;
+  let part = group / tiles;
+  let lane = thread / {{ kernel.outputs }}u;
+  let length = (params.terms + params.parts - 1u) / params.parts;
+  let has_work = output < params.outputs && part < params.parts;
+  var acc = identity();
+  if (has_work) { acc = accumulate(output, part * length + lane, min(params.terms, (part + 1u) * length)); }
+{% if kernel.lanes > 1 %}
+{{ tree("lane_results", kernel.lanes, "lane", kernel.outputs) }}
+  if (has_work && lane == 0u) { emit(output, part, lane_results[thread]); }
+{% else %}
+  if (has_work) { emit(output, part, acc); }
+{% endif %}
+}

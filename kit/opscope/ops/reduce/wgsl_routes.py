@@ -1,0 +1,156 @@
+"""The WGSL routes of the reductions: which kernel each runs, and when it applies."""
+
+import math
+from collections.abc import Callable
+
+from ...devices import Device
+from ...formats import Format
+from ...plans import Plan, fuse
+from ..op import Call
+from ..route import FLOAT_INPUT, FLUSH, NARROW_INPUT, OVERFLOW, SUBGROUPS, WRAP, Need, Route, Test, on_gpu
+from .numpy_routes import INTEGER_INPUT
+from .planner import Kernel, plan
+from .rows import Recipe, Rows
+
+SPLIT_FROM = 8192
+
+
+def _rows(text: str, holds: Callable[[Rows], bool]) -> Need:
+    return Need(text, lambda call, _: holds(Rows.of_call(call)))
+
+
+def _terms_from(count: int) -> Need:
+    return _rows(f"at least {count:,} terms an output", lambda rows: rows.terms >= count)
+
+
+def _inner(rows: Rows) -> int:
+    return math.prod(rows.shape[max(rows.reduced, default=-1) + 1 :])
+
+
+def _one_run(call: Call, _: Device) -> bool:
+    return len(fuse(call.inputs[0].view.take(Rows.of_call(call).reduced))[0].shape) <= 1
+
+
+def _aligned(call: Call, _: Device) -> bool:
+    return Rows.of_call(call).terms % 4 == 0 and call.inputs[0].view.offset % 4 == 0
+
+
+def _long_or_few_rows(call: Call, device: Device) -> bool:
+    rows = Rows.of_call(call)
+    return on_gpu(call, device) or rows.terms > 4096 or (rows.outputs < 8 and rows.terms >= 256)
+
+
+_DENSE = Need("a contiguous input", lambda call, _: call.inputs[0].view.is_contiguous)
+_LAST = _rows("only trailing axes reduced", lambda rows: rows.pattern in ("KR", "R"))
+_SUFFIX = _rows("two or more axes reduced", lambda rows: len(rows.reduced) > 1)
+_FIRST = _rows("only leading axes reduced", lambda rows: rows.pattern == "RK")
+_MIDDLE = _rows("only middle axes reduced", lambda rows: rows.pattern == "KRK")
+_COLUMNS = _rows("leading or middle axes reduced", lambda rows: rows.pattern in ("RK", "KRK"))
+_APART = _rows("reduced axes that lie apart", lambda rows: rows.pattern.count("R") > 1)
+_NARROW = _rows("fewer than 16 elements after them", lambda rows: _inner(rows) < 16)
+_WIDE = _rows("16 or more elements after them", lambda rows: _inner(rows) >= 16)
+_ALL = _rows("a single output", lambda rows: rows.outputs == 1)
+_LONG = _terms_from(SPLIT_FROM)
+_QUADS = Need("aligned rows of a multiple of 4 elements", _aligned)
+_ONE_RUN = Need("one stride between all of an output's terms", _one_run)
+
+
+def _always(*_: object) -> bool:
+    return True
+
+
+def _never(*_: object) -> bool:
+    return False
+
+
+# Name, summary, kernel, needs, and where `auto` prefers it. Earlier rows win.
+_GENERIC: tuple[tuple[str, str, Kernel, tuple[Need, ...], Test], ...] = (
+    ("all_axes_flat", "workgroups reduce slices of the flat input, and a second pass combines them",
+     Kernel(1, 64, split=True), (_ALL, _DENSE, _LONG), _always),
+    ("split_k", "workgroups reduce slices of 16 columns, and a second pass combines them",
+     Kernel(16, 4, split=True), (_FIRST, _LONG), _always),
+    ("middle_split_narrow", "many threads share each of a few columns, in two passes",
+     Kernel(4, 32, split=True), (_MIDDLE, _NARROW, _LONG), _always),
+    ("middle_split_wide", "a few threads share each of 32 columns, in two passes",
+     Kernel(32, 4, split=True), (_MIDDLE, _WIDE, _LONG), _always),
+    ("subgroup_rows", "a subgroup reduces each row, with shuffles",
+     Kernel(8, 64, subgroups=True), (_LAST, _DENSE, _terms_from(32), NARROW_INPUT, SUBGROUPS), _long_or_few_rows),
+    ("contiguous_suffix", "the trailing axes fuse into one row, which 64 threads reduce",
+     Kernel(1, 64), (_LAST, _SUFFIX, _DENSE, _terms_from(64)), _long_or_few_rows),
+    ("workgroup_tree", "256 threads reduce each row, through a tree in shared memory",
+     Kernel(1, 256), (_LAST, _terms_from(64)), _long_or_few_rows),
+    ("last_axis_vec4", "a thread reduces each row, four elements a load",
+     Kernel(64, unroll=4, vector=True), (_LAST, _DENSE, _QUADS, NARROW_INPUT), _always),
+    ("last_axis_scalar", "a thread reduces each row, into four accumulators",
+     Kernel(64, unroll=4), (_LAST, _DENSE), _always),
+    ("first_axis_tiled", "a workgroup reduces a tile of 16 columns, 16 threads a column",
+     Kernel(16, 16), (_COLUMNS, _terms_from(32)), on_gpu),
+    ("multi_axis_cooperative", "64 threads share each output, and walk the reduced axes together",
+     Kernel(1, 64), (_APART, _terms_from(64)), _long_or_few_rows),
+    ("serial", "a thread reduces each output, along one stride",
+     Kernel(64), (_ONE_RUN,), _always),
+    ("strided", "a thread reduces each output, for any axes and strides",
+     Kernel(64, unroll=2), (), _always),
+    ("ordered", "a thread goes strictly from left to right, whatever the compiler would rewrite",
+     Kernel(64, ordered=True), (), _never),
+)  # fmt: skip
+
+
+def _algebra(recipe: Recipe, source: Format) -> str:
+    """The accumulator that the generic routes use: one of the files in algebras/."""
+    if recipe.selects:
+        return "select"
+    if recipe.combine == "log_sum_exp":
+        return "log_sum_exp"
+    if source.is_float:
+        return "scaled" if recipe.combine == "product" else "plain"
+    return "wide" if recipe.finish == "sqrt" else "plain"
+
+
+def wgsl_routes(recipe: Recipe) -> list[Route]:
+    sums = recipe.combine == "sum"
+    squares_fit = Need(
+        "squares that add up within 128 bits",
+        lambda call, _: call.inputs[0].format.is_float or call.inputs[0].format.bits <= 32,
+    )
+
+    def builder(kernel: Kernel, algebra: str = "") -> Callable[[Call, Device], Plan]:
+        def build(call: Call, device: Device) -> Plan:
+            # The safe routes take any shape, and lanes would only idle on short rows.
+            fitted = Kernel(64) if algebra and kernel.split and Rows.of_call(call).terms < 64 else kernel
+            return plan(recipe, fitted, algebra or _algebra(recipe, call.inputs[0].format), call, device)
+
+        return build
+
+    def special(name: str, summary: str, algebra: str, *needs: Need, pitfall: str = "") -> Route:
+        kernel = Kernel(64, ordered=True) if pitfall else Kernel(8, 8, split=True)
+        return Route(name, "wgpu", summary, builder(kernel, algebra), needs, pitfall=pitfall, preferred=_never)
+
+    gaps = (FLUSH, OVERFLOW, WRAP) if sums else ()
+    extra = (squares_fit,) if recipe.finish == "sqrt" else ()
+    routes = [
+        Route(name, "wgpu", summary, builder(kernel), needs + extra, gaps, preferred=preferred)
+        for name, summary, kernel, needs, preferred in _GENERIC
+    ]
+    if sums:
+        fits = (squares_fit,) if recipe.term == "square" else ()
+        routes += [
+            special("wide", "adds integers in 128 bits, so the sum never wraps", "wide", INTEGER_INPUT, *fits),
+            special(
+                "full_range", "keeps exponents apart, so nothing flushes or overflows on the way", "scaled", FLOAT_INPUT
+            ),
+            special(
+                "float16_accumulator",
+                "rounds the running sum to float16",
+                "float16",
+                FLOAT_INPUT,
+                NARROW_INPUT,
+                pitfall="low_precision_accumulator",
+            ),
+        ]
+    elif recipe.combine == "log_sum_exp":
+        routes.append(special("naive", "takes exp without subtracting the maximum", "naive_exp", pitfall=OVERFLOW))
+    elif recipe.selects and recipe.finish != "index":
+        summary = f"uses the driver's own {recipe.combine}, which may lose NaN"
+        routes.append(special("builtin", summary, "plain", FLOAT_INPUT, pitfall="special_values"))
+    return routes

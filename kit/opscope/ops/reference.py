@@ -1,0 +1,98 @@
+"""The right answer to one call, and the error that a route may add to it."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import progress
+from ..accuracy import ErrorModel
+from ..formats import FLOAT32, FLOAT64, Array, convert, widen
+from .op import Call, Op, as_tuple
+
+# The most terms for which a float64 output gets a reference wider than float64.
+WIDE_LIMIT = 1 << 16
+
+
+class Reference:
+    """`values` has one float64 or 64-bit integer array for each output."""
+
+    def __init__(self, op: Op, call: Call) -> None:
+        self.op, self.call = op, call
+        self.notes: list[str] = []
+        self.residuals: list[Array | None] = [None] * len(call.outputs)
+        self._trusted = True
+        progress.report("Computing the reference")
+        self.values = self.evaluate(call.widened())
+        if op.bound and call.outputs[0].format is FLOAT64:
+            self._go_wider()
+
+    def evaluate(self, inputs: Sequence[Array], *, note: bool = True) -> list[Array]:
+        """The reference for these widened inputs. Integers wrap into the output's range."""
+        values = []
+        for spec, exact in zip(self.call.outputs, self._apply(self.op.reference, *inputs), strict=True):
+            exact = np.asarray(exact).reshape(spec.shape)
+            if spec.format.is_float:
+                values.append(convert(exact, FLOAT64))
+                continue
+            values.append(np.array(widen(convert(exact, spec.format))))
+            if exact.dtype.kind == "f":
+                # An infinite answer, such as the maximum of nothing, is the end of the range.
+                values[-1][exact == np.inf], values[-1][exact == -np.inf] = spec.format.max, spec.format.min
+            if note and exact.dtype.kind in "iuO" and (wrapped := np.count_nonzero(values[-1] != exact)):
+                self.notes.append(f"{wrapped:,} of the exact results do not fit {spec.format}, so they wrap around.")
+        return values
+
+    def model(self, index: int, depth: float | None, *, flushes: bool = False) -> ErrorModel:
+        output = self.call.outputs[index].format
+        return ErrorModel(output, output.working if output.is_float else FLOAT32, depth, flushes)
+
+    def allowance(
+        self,
+        index: int,
+        model: ErrorModel,
+        inputs: Sequence[Array] | None = None,
+        *,
+        by: Callable[..., Any] | None = None,
+    ) -> Array:
+        """The derived tolerance for one output: of the call's inputs, or of others."""
+        bound = by or self.op.bound
+        if bound is None or not model.output.is_float:
+            return np.zeros(())
+        values = self.values if inputs is None else self.evaluate(inputs, note=False)
+        reference = values[0] if len(values) == 1 else tuple(values)
+        error = self._apply(bound, model, reference, *(inputs or self.call.widened()))[index]
+        with np.errstate(all="ignore"):
+            return model.allowance(values[index], error if self._trusted else error * 2)
+
+    @cached_property
+    def magnitude(self) -> Array | None:
+        """`sum(|terms|)` for each element of the first output, where the op sums."""
+        return self._apply(self.op.magnitude, *self.call.widened())[0] if self.op.magnitude else None
+
+    def _apply(self, function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
+        with np.errstate(all="ignore"):
+            return as_tuple(function(*arguments, **self.call.attrs))
+
+    def _go_wider(self) -> None:
+        if self.op.family == "custom":
+            self.notes.append("Your reference runs in float64, so it is no better than a float64 output.")
+            return
+        if self.call.outputs[0].size * (1 if self.op.shares_sums else self.op.terms(self.call)) > WIDE_LIMIT:
+            self._trusted = False
+            self.notes.append(
+                f"Past {WIDE_LIMIT:,} terms the reference is float64 too: it is no better than the "
+                "output, and the derived tolerance is doubled."
+            )
+            return
+        from ..formats.wide import from_wide, to_wide  # mpmath loads only when float64 is judged.
+
+        inputs = [to_wide(x) if x.dtype == np.float64 else x for x in self.call.widened()]
+        for index, exact in enumerate(self._apply(self.op.reference, *inputs)):
+            plain = self.values[index]
+            if plain.dtype == np.float64:
+                high, low = (part.reshape(plain.shape) for part in from_wide(exact))
+                # mpmath has one zero, so the sign of a zero comes from float64.
+                self.values[index] = np.where((high == 0) & (plain == 0), plain, high)
+                self.residuals[index] = low

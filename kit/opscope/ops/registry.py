@@ -1,0 +1,34 @@
+"""Every op, by each of its names."""
+
+from dataclasses import replace
+
+from ..errors import OpscopeError, unknown_name
+from . import reduce
+from .op import Op
+
+_FAMILIES = (reduce,)
+
+OPS: dict[str, Op] = {
+    op.name: replace(op, samples=tuple(replace(case, op=op.name) for case in op.samples))
+    for family in _FAMILIES
+    for op in family.OPS
+}
+
+
+def _key(name: str) -> str:
+    return name.strip().lower().removeprefix("ai.onnx.").replace("_", "")
+
+
+_BY_KEY = {_key(name): op for op in OPS.values() for name in (*op.aliases, op.name)}
+
+
+def op_named(name: str) -> Op | None:
+    """The op for its own name, ONNX's spelling of it, or an alias."""
+    return _BY_KEY.get(_key(name))
+
+
+def find_op(name: object) -> Op:
+    op = op_named(name) if isinstance(name, str) else None
+    if op is None:
+        raise OpscopeError(unknown_name("op", name, OPS, see="opscope.list_ops()"), field="op")
+    return op

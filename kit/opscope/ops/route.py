@@ -1,0 +1,85 @@
+"""A route is one way to compute an op. It says whether it applies, and why or why not."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..devices import Device
+from ..errors import UnsupportedError
+from ..plans import Plan, Program
+from .op import Call
+
+Test = Callable[[Call, Device], bool]
+
+FLUSH, OVERFLOW, WRAP = "subnormal_flush", "overflow", "integer_wrap"
+
+
+@dataclass(frozen=True)
+class Need:
+    """A condition, worded to follow both "needs" and "has"."""
+
+    text: str
+    holds: Test
+
+
+FLOAT_INPUT = Need("a float dtype", lambda call, _: call.inputs[0].format.is_float)
+NARROW_INPUT = Need("a dtype of at most 32 bits", lambda call, _: call.inputs[0].format.bits <= 32)
+SUBGROUPS = Need("a device with subgroups", lambda _, device: "subgroup" in device.features)
+
+
+def on_gpu(_: Call, device: Device) -> bool:
+    return not device.is_cpu
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """`auto` takes the first sound route that applies and is `preferred`, else the first that applies.
+
+    A pitfall route is wrong on purpose, and `pitfall` is the cause that it shows. `gaps` are the
+    causes by which a sound route may miss its bound. `variant` makes the route `name:argument`.
+    """
+
+    name: str
+    backend: str
+    summary: str
+    build: Callable[[Call, Device], Program]
+    needs: tuple[Need, ...] = ()
+    gaps: tuple[str, ...] = ()
+    pitfall: str = ""
+    preferred: Test = lambda *_: True
+    variant: Callable[[str], "Route"] | None = None
+    detail: Callable[[Call], str] | None = None
+
+    def program(self, call: Call, device: Device) -> Program:
+        """What to execute. Raises UnsupportedError, with the reason, where the route does not apply."""
+        for need in self.needs:
+            if not need.holds(call, device):
+                raise UnsupportedError(f"needs {need.text}")
+        program = self.build(call, device)
+        if isinstance(program, Plan):
+            _check_fits(program, device)
+        return program
+
+    def reason(self, call: Call) -> str:
+        """Why the route applies."""
+        met = f"; the case has {' and '.join(need.text for need in self.needs)}" if self.needs else ""
+        return f"{self.summary}{met}{f'; {self.detail(call)}' if self.detail else ''}"
+
+
+def _check_fits(plan: Plan, device: Device) -> None:
+    for step in plan.passes:
+        if missing := step.features - device.features:
+            raise UnsupportedError(f"needs the feature {' and '.join(sorted(missing))}, which the adapter lacks")
+        if any(binding.buffer.size > device.max_binding_bytes for binding in step.bindings):
+            raise UnsupportedError(f"needs each tensor to fit one binding of {device.max_binding_bytes:,} bytes")
+        if len(step.bindings) > device.max_bindings:
+            raise UnsupportedError(f"needs {len(step.bindings)} bindings, and a shader has {device.max_bindings}")
+
+
+# What a thread may loop without a look at the device: half of the lowest known cap.
+LOOP_BUDGET = 32_000
+
+
+def check_loops(steps: int, device: Device) -> None:
+    """Refuses a route whose threads would loop past the point where this driver silently stops."""
+    if steps > LOOP_BUDGET and device.loop_cap and steps > 0.95 * device.loop_cap:
+        raise UnsupportedError(f"needs {steps:,} loop steps a thread, and the driver stops at {device.loop_cap:,}")

@@ -1,0 +1,176 @@
+"""Builds a Pass from a WGSL template, the tensors that it touches, and the shared library.
+
+For an operand `x`, a template may call `x_at(i)` (the storage position of element i), `bits_x(at)`
+and `load_x(at)`, and for an output `put_x(at, bits)` and `store_x(at, value)`. A vector operand has
+`bits4_x(quad)` and `put4_x(quad, bits)` instead. `T` is the type that the pass computes in.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from ..formats import FORMATS, Format, convert
+from ..plans import Binding, Buffer, Pass, View, fuse, grid
+from .op import Call
+
+_FEATURES = {"shader-f64": r"\bf64\b", "shader-int64": r"\b[iu]64\b", "subgroup": r"\bsubgroup[A-Z]"}
+_DECLARATION = re.compile(r"\b(?:fn|struct|alias|const|var(?:<[^>]*>)?) (\w+)")
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A tensor as a shader sees it."""
+
+    buffer: Buffer
+    format: Format
+    view: View
+    vector: bool = False
+
+    def seen_as(self, view: View) -> "Operand":
+        return replace(self, view=view)
+
+    def narrowed(self) -> "Operand":
+        """The same elements, in a buffer that holds no more than their span."""
+        span, size = self.view.span, self.format.size
+        buffer = replace(self.buffer, start=self.buffer.start + span.start * size, size=len(span) * size)
+        return replace(self, buffer=buffer, view=self.view.rebased())
+
+
+@dataclass(frozen=True)
+class Scratch:
+    """An array of a WGSL type, for one pass to hand to the next."""
+
+    buffer: Buffer
+    type: str
+
+    @classmethod
+    def of(cls, index: int, type: str, count: int, item_bytes: int) -> "Scratch":
+        return cls(Buffer("scratch", index, count * item_bytes), type)
+
+
+def operands(call: Call) -> tuple[list[Operand], list[Operand]]:
+    """A call's inputs and outputs. In place, the first of each are one buffer."""
+    inputs = [Operand(Buffer("input", i, x.storage.nbytes), x.format, x.view) for i, x in enumerate(call.inputs)]
+    outputs = [
+        Operand(Buffer("output", i, y.size * y.format.size), y.format, View.contiguous(y.shape))
+        for i, y in enumerate(call.outputs)
+    ]
+    if call.inplace:
+        inputs[0] = outputs[0] = replace(inputs[0], buffer=replace(inputs[0].buffer, role="output"))
+    return inputs, outputs
+
+
+def dispatch(
+    label: str,
+    template: str,
+    workgroups: int,
+    *,
+    working: Format,
+    tensors: Mapping[str, Operand],
+    scratch: Mapping[str, Scratch] | None = None,
+    walks: Mapping[str, View] | None = None,
+    uniforms: Mapping[str, int] | None = None,
+    **context: Any,
+) -> Pass:
+    """`walks` adds functions like `x_at`. Sizes travel as uniforms, so one shader serves every shape."""
+    scratch = scratch or {}
+    words = {"zero": 0, **(uniforms or {})}
+    ranks = []
+    for name, view in {**{f"{name}_at": x.view for name, x in tensors.items()}, **(walks or {})}.items():
+        (fused,) = fuse(view)
+        words[f"{name}_offset"] = fused.offset
+        for axis, (size, stride) in enumerate(zip(fused.shape, fused.strides, strict=True)):
+            words |= {f"{name}_size{axis}": max(size, 1), f"{name}_stride{axis}": stride}
+        ranks.append((name, len(fused.shape), fused.strides == (1,)))
+    buffers = list(dict.fromkeys([*(x.buffer for x in tensors.values()), *(s.buffer for s in scratch.values())]))
+    header = (
+        ("fields", tuple(words)),
+        ("walks", tuple(ranks)),
+        (
+            "tensors",
+            tuple(
+                (n, buffers.index(x.buffer), x.format, x.buffer.role != "input", x.vector) for n, x in tensors.items()
+            ),
+        ),
+        ("scratch", tuple((name, buffers.index(s.buffer), s.type) for name, s in scratch.items())),
+        ("bindings", len(buffers)),
+    )
+    source, features = _source(template, working, header, tuple(context.items()))
+    bindings = tuple(Binding(buffer, buffer.role != "input") for buffer in buffers)
+    return Pass(label, source, bindings, words, grid(workgroups), features)
+
+
+def groups(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def wgsl_type(number_format: Format) -> str:
+    working = number_format.working
+    return f"{working.kind[0]}{working.bits}"
+
+
+def _code(value: float, target: Format) -> int:
+    """The bit pattern that a value converts to."""
+    return int(target.to_bits(convert(np.array([value]), target))[0])
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(Path(__file__).parent, encoding="utf-8"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_templates.globals |= {"FORMATS": FORMATS, "math": math, "code": _code, "wgsl_type": wgsl_type}
+_templates.filters |= {"u32": lambda n: f"{n:#x}u", "word": lambda n, bits: f"{n:#x}{'lu' if bits == 64 else 'u'}"}
+
+
+def _declarations(source: str) -> dict[str, str]:
+    """Top-level declarations by name, each with the comment and attributes above it."""
+    found, pending, depth = {}, "", 0
+    for line in source.splitlines():
+        if not line.strip():
+            pending = pending if depth else ""
+            continue
+        pending += line + "\n"
+        code = line.split("//")[0].rstrip()
+        depth += code.count("{") - code.count("}")
+        if depth == 0 and code.endswith(("}", ";")):
+            name = _DECLARATION.search(_uncommented(pending))
+            assert name, pending
+            found[name[1]], pending = pending, ""
+    return found
+
+
+def _uncommented(source: str) -> str:
+    return re.sub(r"//.*", "", source)
+
+
+@cache
+def _library(working: Format) -> dict[str, str]:
+    return _declarations(_templates.get_template("wgsl/library.wgsl").render(F=working))
+
+
+@lru_cache(maxsize=1024)
+def _source(
+    template: str, working: Format, header: tuple[tuple[str, Any], ...], context: tuple[tuple[str, Any], ...]
+) -> tuple[str, frozenset[str]]:
+    """The shader, cut down to what `main` uses, and the adapter features that it needs."""
+    own = _declarations(_templates.get_template("wgsl/tensors.wgsl").render(dict(header)))
+    formats = {name: number_format for name, _, number_format, *_ in dict(header)["tensors"]}
+    own |= _declarations(_templates.get_template(template).render(dict(context), F=working, formats=formats))
+    available = own | {name: text for name, text in _library(working).items() if name not in own}
+    used, pending = {"main"}, ["main"]
+    while pending:
+        names = set(re.findall(r"(?<![.\w])\w+", _uncommented(available[pending.pop()])))
+        pending += (names & available.keys()) - used
+        used.update(pending)
+    source = "\n".join(text for name, text in available.items() if name in used)
+    code = _uncommented(source)
+    return source, frozenset(name for name, pattern in _FEATURES.items() if re.search(pattern, code))

@@ -1,0 +1,69 @@
+{# exp and log to about 1 ULP, from Taylor series on a reduced argument. #}
+{% from "wgsl/macros.wgsl" import series %}
+{% set wide = F.bits == 64 %}
+// ln 2 in two parts. The first is short, so that its product with an exponent is exact.
+const LN2_HIGH = T({{ "0.6931471803691238" if wide else "0.693145751953125" }});
+const LN2_LOW = T({{ "1.9082149292705877e-10" if wide else "1.4286068203094173e-06" }});
+
+// (exp(r) - 1 - r) / r^2, for |r| up to ln(2) / 2.
+{% call(k) series("exp_series", 12 if wide else 7) %}{{ 1 / math.factorial(k + 2) }}{% endcall %}
+
+// exp(x + tail) = (1 + m) * 2^e, with 1 + m near 1. Neither is normalised.
+fn exp_parts(x: T, tail: T) -> Scaled {
+  let bounded = clamp(x, T(-{{ 1500 if wide else 200 }}), T({{ 1500 if wide else 200 }}));
+  let k = opaque(floor(bounded * {{ 1 / math.log(2) }} + 0.5));
+  let head = opaque(bounded - opaque(k * LN2_HIGH));
+  let rest = opaque(tail - k * LN2_LOW);
+  let r = opaque(head + rest);
+  return Scaled(opaque(head + opaque(rest + opaque(r * r * exp_series(r)))), i32(k));
+}
+
+// exp(x + tail) * 2^exponent, which stays in range where exp(x) alone would not.
+fn exp_scaled(x: T, tail: T, exponent: i32) -> T {
+  let parts = exp_parts(x, tail);
+  return select(scale(1.0 + parts.m, parts.e + exponent), x, is_nan(x));
+}
+fn safe_exp(x: T) -> T { return exp_scaled(x, T(0), 0); }
+
+fn safe_expm1(x: T) -> T {
+  if (magnitude(x) < 1e-20 || is_nan(x)) { return x; }
+  let parts = exp_parts(x, T(0));
+  if (parts.e > 60) { return scale(1.0 + parts.m, parts.e); }
+  let power = power_of_two(max(parts.e, -60));
+  return opaque(power * parts.m) + opaque(power - 1.0);
+}
+
+// (2 atanh(s) - 2s) / s^3, in z = s^2.
+{% call(k) series("log_series", 11 if wide else 5) %}{{ 2 / (2 * k + 3) }}{% endcall %}
+
+// log(x) + tail, where the tail is too small to add afterwards.
+fn scaled_log(x: Scaled, tail: T) -> T {
+  if (is_zero(x.m)) { return negate(infinity()); }
+  if (is_negative(x.m)) { return not_a_number(); }
+  if (!is_finite(x.m)) { return x.m; }
+  let high = x.m > {{ math.sqrt(2) }};
+  let k = T(x.e + i32(high));
+  let f = opaque(select(x.m, x.m * 0.5, high) - 1.0);
+  let s = opaque(f / opaque(2.0 + f));
+  let half_square = opaque(0.5 * f * f);
+  let small = opaque(s * (half_square + s * s * log_series(s * s)) + opaque(k * LN2_LOW + tail));
+  return opaque(k * LN2_HIGH) + opaque(f - opaque(half_square - small));
+}
+fn safe_log(x: T) -> T { return scaled_log(split(x), T(0)); }
+
+fn safe_log1p(x: T) -> T {
+  if (magnitude(x) < 1e-20 || is_nan(x)) { return x; }
+  let sum = opaque(1.0 + x);
+  let lost = select(T(0), opaque(x - opaque(sum - 1.0)) / sum, x < {{ 2.0 ** F.mantissa_bits }} && sum > 0.0);
+  return scaled_log(split(sum), opaque(lost));
+}
+
+// Merges two pairs of (largest term, sum of exp(term - largest)).
+fn merge_exponentials(a: vec2<T>, b: vec2<T>) -> vec2<T> {
+  let a_leads = is_nan(a.x) || less(b.x, a.x);
+  let high = select(b, a, a_leads);
+  let low = select(a, b, a_leads);
+  // Equal infinities have no difference to take.
+  let gap = select(low.x - high.x, T(0), equal(low.x, high.x));
+  return vec2(high.x, high.y + opaque(low.y * safe_exp(gap)));
+}

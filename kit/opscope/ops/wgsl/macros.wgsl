@@ -1,0 +1,34 @@
+{# A polynomial in Horner's form. The caller gives coefficient k. #}
+{% macro series(name, terms) %}
+fn {{ name }}(z: T) -> T {
+  var sum = T({{ caller(terms - 1) }});
+{% for k in range(terms - 2, -1, -1) %}
+  sum = opaque(sum * z + {{ caller(k) }});
+{% endfor %}
+  return sum;
+}
+{% endmacro %}
+
+{# The header of an entry point that knows its workgroup's number and its place in it. #}
+{% macro entry(size, more="") %}
+@compute @workgroup_size({{ size }})
+fn main(
+  @builtin(workgroup_id) group_id: vec3<u32>,
+  @builtin(num_workgroups) group_count: vec3<u32>,
+  @builtin(local_invocation_index) thread: u32,
+{% if more %}
+  {{ more }}
+{% endif %}
+) {
+  let group = group_number(group_id, group_count);
+{%- endmacro %}
+
+{# Merges `acc` over each set of `lanes` threads that lie `pitch` apart, through `shared`. #}
+{% macro tree(shared, lanes, lane, pitch=1, merge="merge", acc="acc") %}
+  {{ shared }}[thread] = {{ acc }};
+  workgroupBarrier();
+  for (var reach = {{ lanes // 2 }}u; reach > 0u; reach /= 2u) {
+    if ({{ lane }} < reach) { {{ shared }}[thread] = {{ merge }}({{ shared }}[thread], {{ shared }}[thread + reach * {{ pitch }}u]); }
+    workgroupBarrier();
+  }
+{%- endmacro %}

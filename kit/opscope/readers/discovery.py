@@ -1,0 +1,71 @@
+"""Finds fixture files, and hands each to the reader of its format."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..cases import Case
+from ..errors import OpscopeError, near_miss
+from ..ops import find_op
+from . import hugging_face
+from .document import Node, read_json
+
+_JSON = (".json", ".jsonc", ".json5")
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A file that gave no cases, and why."""
+
+    file: str
+    problem: OpscopeError
+    name: str = ""
+
+
+def load(path: str | os.PathLike[str], *, op: str | None = None) -> list[Case]:
+    """The cases in a fixture file, or in all of a folder's. `op` names the op where the files do not."""
+    entries = scan(path, op)
+    for entry in entries:
+        if isinstance(entry, Unreadable):
+            raise entry.problem
+    return [entry for entry in entries if isinstance(entry, Case)]
+
+
+def scan(path: str | os.PathLike[str], op: str | None = None) -> list[Case | Unreadable]:
+    """As `load`, but a broken file is one more entry."""
+    root, op = Path(path), find_op(op).name if op is not None else None
+    entries: list[Case | Unreadable] = []
+    for file in _fixture_files(root) if root.is_dir() else [root]:
+        try:
+            entries += _read(file, op, named=file == root)
+        except OpscopeError as problem:
+            entries.append(Unreadable(str(file), problem))
+        except OSError as problem:
+            siblings = [sibling.name for sibling in file.parent.iterdir()] if file.parent.is_dir() else []
+            guess = near_miss(file.name, siblings) if not file.exists() else None
+            message = f"{file}: {problem.strerror}.{f' Did you mean {guess!r}?' if guess else ''}"
+            entries.append(Unreadable(str(file), OpscopeError(message)))
+    return entries or [Unreadable(str(root), OpscopeError(f"{root}: there are no cases in it."))]
+
+
+def _fixture_files(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or hugging_face.is_sibling(path):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            yield from _fixture_files(path)
+        elif path.suffix.lower() in _JSON:
+            yield path
+
+
+def _read(path: Path, op: str | None, *, named: bool) -> list[Case]:
+    """In a folder, JSON that is plainly not a fixture is passed over; a file asked for by name never is."""
+    root = Node(read_json(path), path)
+    is_fixture = isinstance(root.value, dict) and any(near_miss(key, ["cases"]) for key in root.value)
+    if not named and ((not is_fixture and "test" not in path.name.lower()) or path.name == "bench.json"):
+        return []
+    cases = hugging_face.read(root, op)
+    if not cases:
+        raise root.error("there are no cases in it.")
+    return cases

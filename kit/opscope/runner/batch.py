@@ -1,0 +1,131 @@
+"""Many cases, on many devices and routes, as one table."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import repeat
+from typing import TYPE_CHECKING, Any
+
+from ..cases import Case
+from ..devices import find_device
+from ..errors import OpscopeError, UnsupportedError, unknown_name
+from ..formats import format_of
+from ..ops import OPS, find_op, op_named
+from ..ops.route import FLUSH, WRAP
+from ..readers import Unreadable, scan
+from .judgement import Judgement
+from .progress_bar import bar
+from .request import make_case
+from .trial import Trial
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
+    import pandas as pd
+
+COLUMNS = ("file", "case", "op", "dtype", "device", "route", "status", "verdict", "max_ulp", "cause", "reason")
+_GAP_CAUSES = {FLUSH, WRAP, "summation_order"}
+
+Row = dict[str, Any]
+
+
+def check(
+    cases: Any, *, device: Any = "wgpu", routes: Any = "auto", executor: "Executor | None" = None
+) -> "pd.DataFrame":
+    """One row for each case, device and route. Nothing that goes wrong in one case stops the rest.
+
+    `cases` is a Case, a path, or a list of either. `device` may be a list. `routes` is "auto", "all"
+    (every eligible sound route), a route, or a mapping from op to route. A row's status is `pass`,
+    `fail`, `unsupported`, `error`, or `gap` for a `skipGpu` case that misses by flushing, order or wrap.
+    """
+    import pandas as pd
+
+    rows = [row for _, found in check_each(gather(cases), device, routes, executor) for row in found]
+    return pd.DataFrame(rows, columns=list(COLUMNS)).astype({"max_ulp": float})
+
+
+def gather(sources: Any, op: str | None = None) -> list[Case | Unreadable]:
+    entries: list[Case | Unreadable] = []
+    single = isinstance(sources, str | os.PathLike) or not isinstance(sources, Iterable)
+    for source in [sources] if single else sources:
+        if isinstance(source, str | os.PathLike):
+            entries += scan(source, op)
+        elif isinstance(source, Case | Unreadable):
+            entries.append(source)
+        else:
+            raise OpscopeError(f"Expected a Case or a path; got {type(source).__name__}.")
+    return entries
+
+
+def check_each(
+    entries: list[Case | Unreadable], device: Any, routes: Any, executor: "Executor | None" = None
+) -> Iterator[tuple[Case | Unreadable, list[Row]]]:
+    # Devices travel by name, so that a worker process opens its own.
+    devices = [
+        str(getattr(d, "name", d or find_device().name))
+        for d in (device if isinstance(device, list | tuple) else [device])
+    ]
+    for name in devices:
+        try:
+            find_device(name)
+        except UnsupportedError:
+            continue  # Each row will say that there is no adapter.
+    if isinstance(routes, Mapping):
+        routes = {find_op(op).name: route for op, route in routes.items()}
+    known = ["auto", "all", *(route.name for op in OPS.values() for route in op.routes)]
+    for route in routes.values() if isinstance(routes, Mapping) else [routes]:
+        if not callable(route) and str(route).partition(":")[0] not in known:
+            raise OpscopeError(unknown_name("route", route, known, see="opscope.list_routes"), field="route")
+    results = (executor.map if executor else map)(_rows, entries, repeat(devices), repeat(routes))
+    yield from zip(entries, bar(iterable=results, total=len(entries), unit="case", desc="Checking"), strict=True)
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Makes the rows of one case."""
+
+    base: Row
+
+    def of_problem(self, problem: Exception, **more: Any) -> Row:
+        status = "unsupported" if isinstance(problem, UnsupportedError) else "error"
+        reason = str(problem) if isinstance(problem, OpscopeError) else f"{type(problem).__name__}: {problem}"
+        return self.base | more | {"status": status, "reason": reason}
+
+    def of_run(self, trial: Trial, device: str, route: Any) -> Row:
+        try:
+            run = trial.run(device, route)
+            judgement = Judgement.of_run(run, trial.case.tolerance)
+            row = self.base | {"device": run.device.name, "route": run.route.name}
+            row |= {"status": "pass", "verdict": judgement.verdict, "max_ulp": judgement.max_ulp}
+            if judgement.passed:
+                return row | {"reason": " ".join(note for note in judgement.notes if note not in trial.case.notes)}
+            gap = "skipGpu" in trial.case.extras and {finding.cause for finding in judgement.causes} <= _GAP_CAUSES
+            first = judgement.causes[0]
+            return row | {"status": "gap" if gap else "fail", "cause": first.cause, "reason": first.message}
+        except Exception as problem:  # A user's kernel may raise anything.
+            return self.of_problem(
+                problem, device=device, route=getattr(route, "name", getattr(route, "__name__", route))
+            )
+
+
+def _rows(entry: Case | Unreadable, devices: list[str], routes: Any) -> list[Row]:
+    blank = dict.fromkeys(COLUMNS, "") | {"file": entry.file, "case": entry.name, "max_ulp": None}
+    if isinstance(entry, Unreadable):
+        return [_Rows(blank).of_problem(entry.problem)]
+    rows = _Rows(blank | {"op": getattr(entry.op, "__name__", entry.op)})
+    try:
+        if isinstance(entry.op, str) and not op_named(entry.op):
+            raise UnsupportedError(unknown_name("op", entry.op, OPS, see="opscope.list_ops()"))
+        trial = Trial(*make_case(entry))
+    except Exception as problem:
+        return [rows.of_problem(problem, device=device) for device in devices]
+    rows = _Rows(blank | {"op": trial.op.name, "dtype": format_of(trial.case.inputs[0].dtype).name})
+    route = routes.get(trial.op.name, "auto") if isinstance(routes, Mapping) else routes
+    found = []
+    for device in devices:
+        try:
+            chosen = (trial.eligible(find_device(device)) or ["auto"]) if route == "all" else [route]
+        except UnsupportedError:
+            chosen = ["auto"]
+        found += [rows.of_run(trial, device, one) for one in chosen]
+    return found

@@ -1,0 +1,178 @@
+"""Outputs held against their references under one tolerance, and the findings that follow."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ..accuracy import Comparison, Tolerance, ToleranceSpec, Workload, resolve_tolerance
+from ..cases import Expected
+from ..devices import NUMPY
+from ..diagnosis import Finding, diagnose, number, stray_write
+from ..errors import OpscopeError
+from ..formats import Array, convert, format_of
+from ..ops import Suspect
+from ..ops.custom import DEFAULT_ULP
+from .trial import Execution
+
+# Past this many input elements, only the likeliest remedy is tried.
+_TRY_ALL_REMEDIES = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Judgement:
+    """`comparisons` holds the outputs that are judged, by index. Two bare arrays have no `execution`."""
+
+    comparisons: dict[int, Comparison]
+    tolerance: ToleranceSpec
+    execution: Execution | None = None
+
+    @classmethod
+    def of_run(cls, execution: Execution, tolerance: ToleranceSpec) -> "Judgement":
+        case, count = execution.trial.case, len(execution.outputs)
+        if len(case.expected) > count:
+            raise OpscopeError(f"The case expects {len(case.expected)} outputs, and {case.op} gives {count}.")
+        listed = [(i, entry) for i, entry in enumerate(case.expected) if entry] or [(i, None) for i in range(count)]
+        return cls({i: _comparison(execution, i, entry, tolerance) for i, entry in listed}, tolerance, execution)
+
+    @classmethod
+    def of_arrays(cls, actual: Array, expected: Array, tolerance: ToleranceSpec) -> "Judgement":
+        output = format_of(actual)
+        default = Tolerance(ulp=DEFAULT_ULP if output.is_float else 0)
+        stated = default if tolerance is None else resolve_tolerance(tolerance, output, Workload())
+        return cls({0: Comparison(actual, expected, stated, stored=expected)}, tolerance)
+
+    def under(self, tolerance: ToleranceSpec) -> "Judgement":
+        """The same outputs, judged again."""
+        if self.execution:
+            return self.of_run(self.execution, tolerance)
+        return self.of_arrays(self.comparisons[0].output, self.comparisons[0].reference, tolerance)
+
+    @property
+    def failures(self) -> int:
+        return sum(comparison.summary.failures for comparison in self.comparisons.values())
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures and not (self.execution and self.execution.strays)
+
+    @property
+    def max_ulp(self) -> float:
+        return max(comparison.summary.max_ulp for comparison in self.comparisons.values())
+
+    @property
+    def verdict(self) -> str:
+        if self.passed:
+            return "accurate"
+        return "permitted" if all(finding.permitted for finding in self.causes) else "wrong"
+
+    @cached_property
+    def causes(self) -> list[Finding]:
+        """The findings, before other routes have been tried as remedies."""
+        found = []
+        if self.execution and self.execution.strays:
+            found.append(stray_write(self.execution.strays, self.execution.outputs[0].shape))
+        for index, comparison in self.comparisons.items():
+            if comparison.summary.failures:
+                found += diagnose(self._suspect(index))
+        return sorted(found, key=lambda finding: finding.cause == "unexplained")
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        if not self.causes or not (remedy := self._passing_route()):
+            return self.causes
+        return [replace(finding, remedy=f"{finding.remedy} {remedy}".strip()) for finding in self.causes]
+
+    @cached_property
+    def notes(self) -> list[str]:
+        if not self.execution:
+            return []
+        trial = self.execution.trial
+        notes = [*trial.case.notes, *trial.reference.notes]
+        for index, comparison in self.comparisons.items():
+            if comparison.stored is None or comparison.summary.failures:
+                continue
+            off = _stored_against_reference(self.execution, index, comparison.stored)
+            if off.summary.failures:
+                cell = off.cells(np.array([off.summary.worst]))
+                notes.append(
+                    f"expected_differs: {off.summary.failures:,} stored values miss the reference, such as "
+                    f"{number(cell.output[0], off.format)} for {number(cell.reference[0], off.format)}."
+                )
+        return notes
+
+    def _suspect(self, index: int) -> Suspect:
+        run = self.execution
+        if run is None:
+            return Suspect(self.comparisons[index])
+
+        def rerun(route: str) -> Array | None:
+            try:
+                return run.trial.run(run.device, route).outputs[index]
+            except OpscopeError:
+                return None
+
+        return Suspect(self.comparisons[index], run.trial.reference, index, run.program.depth, run.device, rerun)
+
+    def _passing_route(self) -> str:
+        """Runs other sound routes until one passes, so that the remedy is a measured one."""
+        run, cause = self.execution, self.causes[0].cause
+        if run is None or cause == "expected_differs":
+            return ""
+        trial = run.trial
+        small = sum(tensor.view.size for tensor in trial.call.inputs) <= _TRY_ALL_REMEDIES
+        for device in dict.fromkeys([run.device, NUMPY]):
+            routes = [route for route in trial.eligible(device) if (route, device) != (run.route, run.device)]
+            routes.sort(key=lambda route: (cause in route.gaps, not route.preferred(trial.call, device)))
+            for route in routes if small else routes[:1]:
+                if self.of_run(trial.run(device, route), self.tolerance).passed:
+                    where = "" if device is run.device else f"device={device.name!r}, "
+                    return f"This case passes with {where}route={route.name!r}."
+        return ""
+
+
+def _stored_against_reference(run: Execution, index: int, stored: Array) -> Comparison:
+    truth = run.trial.reference
+    worst_order = truth.model(index, math.inf)
+    return Comparison(
+        stored, truth.values[index], lambda: truth.allowance(index, worst_order), None, truth.residuals[index]
+    )
+
+
+def _comparison(run: Execution, index: int, expected: Expected | None, tolerance: ToleranceSpec) -> Comparison:
+    trial, output = run.trial, run.outputs[index]
+    op, truth, spec = trial.op, trial.reference, trial.call.outputs[index]
+    model = truth.model(index, run.program.depth)
+    stored = None
+    if expected:
+        if (expected.format, expected.shape) != (spec.format, spec.shape):
+            raise OpscopeError(
+                f"The case expects output {index} to be {expected.format} {list(expected.shape)}, and "
+                f"{op.name} gives {spec.format} {list(spec.shape)}. Check its attributes and shapes."
+            )
+        if expected.values is not None:
+            stored = np.asarray(expected.values)
+        elif expected.left_to_right and tolerance is None and op.left_to_right:
+            with np.errstate(all="ignore"):
+                stored = convert(op.left_to_right(*trial.call.widened(), **trial.call.attrs), spec.format)
+        tolerance = expected.tolerance if tolerance is None else tolerance
+
+    def derived() -> Array:
+        return truth.allowance(index, model)
+
+    def by_wgsl() -> Array:
+        # WGSL may round to either neighbour, which doubles what rounding to nearest costs.
+        return (
+            truth.allowance(index, model, by=op.wgsl_bound)
+            if op.wgsl_bound
+            else 2 * truth.allowance(index, replace(model, depth=math.inf))
+        )
+
+    if tolerance is None or tolerance == "derived":
+        # A stored output that agrees with the reference adds nothing to it.
+        if stored is not None and not _stored_against_reference(run, index, stored).summary.failures:
+            stored = None
+        return Comparison(output, truth.values[index], derived, stored, truth.residuals[index])
+    stated = resolve_tolerance(tolerance, spec.format, Workload(op.name, op.terms(trial.call), by_wgsl))
+    return Comparison(output, truth.values[index], stated, stored, truth.residuals[index])

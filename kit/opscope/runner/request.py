@@ -1,0 +1,111 @@
+"""From the arguments of `run` to an Op and a Case in its normal form."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..accuracy import ToleranceSpec
+from ..cases import Case, Fixture, Input, as_array, snapshot
+from ..errors import OpscopeError
+from ..formats import FLOAT32, FORMATS, Format, format_of
+from ..ops import Op, find_op
+from ..ops.custom import custom_op
+
+
+def make_case(
+    op: Any,
+    inputs: Sequence[Any] = (),
+    *,
+    dtype: Any = None,
+    tolerance: ToleranceSpec = None,
+    layout: str | None = None,
+    inplace: bool | None = None,
+    attrs: Mapping[str, Any] | None = None,
+    keywords: Mapping[str, Any] | None = None,
+) -> tuple[Op, Case]:
+    """With a Case for `op`, whatever is given here replaces what the case says."""
+    if isinstance(op, Case) and inputs:
+        raise OpscopeError("A case brings its own inputs; pass no others beside it.")
+    case = op if isinstance(op, Case) else Case(op, tuple(inputs))
+    pairs = [*(attrs or {}).items(), *(keywords or {}).items()]
+    record = (
+        custom_op(case.op, len(case.inputs), {**case.attrs, **dict(pairs)}) if callable(case.op) else find_op(case.op)
+    )
+
+    named = list(zip(record.input_names(len(case.inputs)), case.inputs, strict=True))
+    constants = [(name, value) for name, value in named if record.attribute(name) and value is not None]
+    tensors = [(name, value) for name, value in named if not record.attribute(name) and value is not None]
+    if len(tensors) < record.required_tensors:
+        wanted = ", ".join(record.tensor_names(record.required_tensors))
+        raise OpscopeError(f"{record.name} needs the inputs ({wanted}); got {len(tensors)}.", field="shape")
+    if isinstance(op, Case):
+        own, given = record.given_attrs([*constants, *case.attrs.items()]), record.given_attrs(pairs)
+    else:
+        own, given = {}, record.given_attrs([*constants, *pairs])
+
+    before = _typed(record, tensors, None)
+    after = (
+        before
+        if dtype is None
+        else _typed(record, [(n, x) for (n, _), x in zip(tensors, before, strict=True)], format_of(dtype))
+    )
+    layout = case.layout if layout is None else layout
+    same_values = [x.dtype for x in before] == [x.dtype for x in after] and (layout == "broadcast") == (
+        case.layout == "broadcast"
+    )
+    return record, replace(
+        case,
+        op=case.op if callable(case.op) else record.name,
+        inputs=tuple(after),
+        attrs=own | given,
+        layout=layout,
+        inplace=case.inplace if inplace is None else bool(inplace),
+        tolerance=case.tolerance if tolerance is None else tolerance,
+        # What a file expects holds only for the file's own inputs and attributes.
+        expected=case.expected if same_values and own | given == own else (),
+    )
+
+
+def _typed(op: Op, tensors: Sequence[tuple[str, Any]], dtype: Format | None) -> list[Input]:
+    """Applies `dtype` to the floating inputs, or where there are none, to all that carry data."""
+    inputs = [_as_input(value, f"The input {name!r}") if dtype is None else value for name, value in tensors]
+    data = [i for i, (name, _) in enumerate(tensors) if name not in op.fixed]
+    if dtype is not None:
+        for i in [i for i in data if format_of(inputs[i].dtype).is_float] or data:
+            inputs[i] = _cast(inputs[i], dtype)
+        return inputs
+    # As in NumPy, Python numbers take the dtype of the arrays beside them.
+    literals = [i for i in data if _is_literal(tensors[i][1])]
+    formats = [format_of(inputs[i].dtype) for i in [i for i in data if i not in literals] or literals]
+    leader = next((f for f in formats if f.is_float), formats[0] if formats else FLOAT32)
+    for i in literals:
+        values = np.asarray(inputs[i])
+        if leader.is_float or (values.dtype.kind != "f" and ((leader.min <= values) & (values <= leader.max)).all()):
+            inputs[i] = _cast(inputs[i], leader)
+    return inputs
+
+
+def _is_literal(value: Any) -> bool:
+    return isinstance(value, list | tuple | int | float | range) and not isinstance(value, np.generic)
+
+
+def _as_input(value: Any, what: str) -> Input:
+    if isinstance(value, Fixture):
+        return value
+    array = snapshot(as_array(value, what))
+    if _is_literal(value) and array.dtype == np.float64:
+        return _cast(array, FLOAT32)
+    if _is_literal(value) and array.dtype == np.int64 and np.array_equal(array, array.astype(np.int32)):
+        return array.astype(FORMATS["int32"].dtype)
+    return array
+
+
+def _cast(value: Input, target: Format) -> Input:
+    """A lazy cast, which keeps the unrounded values for the split of the error."""
+    if value.dtype == target.dtype:
+        return value
+    if isinstance(value, Fixture):
+        return value.astype(target)
+    return Fixture("values", value.shape, target, {"values": value})

@@ -1,0 +1,145 @@
+"""A case made ready to run: its inputs expanded and checked, and its reference computed once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..cases import Case, check_size, lay_out
+from ..devices import PYTHON, Device, Tensor, find_device
+from ..diagnosis import poisoned
+from ..errors import OpscopeError, UnsupportedError, unknown_name
+from ..formats import Array
+from ..ops import Call, Op, Reference, Route, Spec
+from ..ops.custom import custom_route
+from ..ops.op import as_tuple
+from ..plans import Program, View
+
+
+@dataclass(frozen=True, eq=False)
+class Execution:
+    """What one route made of a trial on one device. `strays` counts writes outside the output's view."""
+
+    trial: "Trial"
+    device: Device
+    route: Route
+    program: Program
+    outputs: tuple[Array, ...]
+    strays: int = 0
+
+
+class Trial:
+    def __init__(self, op: Op, case: Case) -> None:
+        self.op, self.case = op, case
+        arrays = [np.asarray(x) for x in case.inputs]
+        inputs = tuple(Tensor.of(x) if case.layout is None else Tensor(*lay_out(x, case.layout)) for x in arrays)
+        for name, tensor in zip(op.tensor_names(len(inputs)), inputs, strict=True):
+            if name not in op.fixed and tensor.format.kind not in op.kinds:
+                takes = " or ".join(sorted(op.kinds))
+                raise UnsupportedError(
+                    f"{op.name} takes {takes} dtypes, and {name!r} is {tensor.format}.", field="dtype"
+                )
+        attrs = op.all_attrs(case.attrs)
+        outputs = as_tuple(op.infer(*(Spec(x.view.shape, x.format, x.array) for x in inputs), **attrs))
+        for output in outputs:
+            check_size(output.shape)
+        self.call = Call(inputs, attrs, outputs, case.inplace)
+        if case.inplace:
+            self._check_inplace()
+
+    def _check_inplace(self) -> None:
+        source, output = self.call.specs[0], self.call.outputs[0]
+        if not self.op.inplace:
+            raise UnsupportedError(f"{self.op.name} has no in-place variant.", field="inplace")
+        if source != output:
+            raise UnsupportedError(
+                f"In place, the output ({output.format} {output.shape}) must have the dtype and shape of "
+                f"the first input ({source.format} {source.shape}).",
+                field="inplace",
+            )
+        if self.call.inputs[0].view.may_overlap:
+            raise UnsupportedError("A destination that overlaps itself cannot be written in place.", field="inplace")
+
+    @cached_property
+    def reference(self) -> Reference:
+        return Reference(self.op, self.call)
+
+    def routes(self, device: Device) -> list[Route]:
+        return [route for route in self.op.routes if route.backend == device.backend]
+
+    def refusal(self, route: Route, device: Device) -> str | None:
+        """Why the route does not apply, or None where it does."""
+        try:
+            route.program(self.call, device)
+        except UnsupportedError as refusal:
+            return str(refusal)
+        return None
+
+    def eligible(self, device: Device) -> list[Route]:
+        """The sound routes that apply."""
+        return [route for route in self.routes(device) if not route.pitfall and not self.refusal(route, device)]
+
+    def auto(self, device: Device) -> tuple[Route, Program]:
+        sound = [route for route in self.routes(device) if not route.pitfall]
+        if not self.op.routes:
+            raise OpscopeError("Your own reference needs your own kernel: pass it as route=.", field="route")
+        reasons: dict[str, Route] = {}
+        for route in sorted(sound, key=lambda route: not route.preferred(self.call, device)):
+            try:
+                return route, route.program(self.call, device)
+            except UnsupportedError as refusal:
+                # The route with the fewest needs has the reason that holds for all of them.
+                reasons.setdefault(str(refusal), route)
+        why = min(reasons, key=lambda reason: len(reasons[reason].needs), default="runs only on the numpy devices")
+        raise UnsupportedError(
+            f"{device.name} cannot run this case: {self.op.name} on {self.call.inputs[0].format} {why}. Use device='numpy'.",
+            field="device",
+        )
+
+    def named(self, name: Any, device: Device) -> Route:
+        routes = {route.name: route for route in self.routes(device)}
+        base, _, argument = str(name).partition(":")
+        if str(name) in routes:
+            return routes[name]
+        if argument and base in routes and (variant := routes[base].variant):
+            return variant(argument)
+        if elsewhere := [
+            route.backend for route in self.op.routes if route.name == base and route.backend != device.backend
+        ]:
+            raise UnsupportedError(
+                f"The route {name!r} runs on {elsewhere[0]} devices, not on {device.name}.", field="route"
+            )
+        raise OpscopeError(unknown_name(f"{self.op.name} route", name, ["auto", *routes]), field="route")
+
+    def run(self, device: Any, route: Any = "auto") -> Execution:
+        """`route` is "auto", a name, a Route or a Python function."""
+        if callable(route):
+            if device is not None and str(device) != "wgpu":
+                find_device(device)  # A function runs where it runs, but a misspelt name is still an error.
+            device, route = PYTHON, custom_route(route)
+        device = find_device(device)
+        if route in ("auto", None):
+            return self._execute(device, *self.auto(device))
+        chosen = route if isinstance(route, Route) else self.named(route, device)
+        try:
+            program = chosen.program(self.call, device)
+        except UnsupportedError as refusal:
+            raise UnsupportedError(
+                f"The route {chosen.name!r} {refusal}. Use route='auto', or see list_routes.", field="route"
+            ) from None
+        return self._execute(device, chosen, program)
+
+    def _execute(self, device: Device, route: Route, program: Program) -> Execution:
+        inputs = list(self.call.inputs)
+        outputs = [Tensor(poisoned(y.size, y.format), View.contiguous(y.shape)) for y in self.call.outputs]
+        if self.call.inplace:
+            inputs[0] = outputs[0] = Tensor(inputs[0].storage.copy(), inputs[0].view)
+        device.execute(program, inputs, outputs)
+        strays = 0
+        if self.call.inplace:
+            before, after = (x.format.to_bits(x.storage) for x in (self.call.inputs[0], outputs[0]))
+            changed = before != after
+            outputs[0].view.over(changed)[...] = False
+            strays = int(changed.sum())
+        return Execution(self, device, route, program, tuple(np.asarray(y.array, order="C") for y in outputs), strays)

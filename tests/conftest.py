@@ -1,0 +1,53 @@
+"""Devices for the tests. A missing driver or browser is a skip, and in CI a failure."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from support import DRIVERS, chromium, driver, missing
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--all-drivers", action="store_true", help="run on Mesa 22, Mesa 26 and SwiftShader")
+
+
+def pytest_configure(config):
+    # Chromium ships SwiftShader, as a driver that Vulkan does not find by itself.
+    folders = [Path("/usr/lib/chromium"), *([Path(chromium()).resolve().parent] if chromium() else [])]
+    manifests = [folder / "vk_swiftshader_icd.json" for folder in folders]
+    if config.getoption("--all-drivers") and (found := [str(path) for path in manifests if path.exists()]):
+        os.environ.setdefault("VK_ADD_DRIVER_FILES", found[0])
+
+
+def pytest_generate_tests(metafunc):
+    adapters = list(DRIVERS) if metafunc.config.getoption("--all-drivers") else ["wgpu"]
+    if "device" in metafunc.fixturenames:
+        metafunc.parametrize("device", ["numpy", "numpy:ftz", *adapters], indirect=True)
+    if "adapter" in metafunc.fixturenames:
+        metafunc.parametrize("adapter", adapters, indirect=True)
+
+
+def _found(name):
+    return driver(name) or missing(f"the {name} driver (`opscope drivers install` fetches Mesa 26)")
+
+
+@pytest.fixture(scope="session")
+def device(request):
+    return _found(request.param)
+
+
+@pytest.fixture(scope="session")
+def adapter(request):
+    return _found(request.param)
+
+
+@pytest.fixture(scope="session")
+def best_adapter():
+    return _found("wgpu")

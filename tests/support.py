@@ -1,0 +1,57 @@
+"""What several test files share."""
+
+import os
+import shutil
+
+import pytest
+
+import opscope
+from opscope import bundled
+from opscope.devices import all_devices, find_device
+from opscope.errors import UnsupportedError
+from opscope.runner.judgement import Judgement
+from opscope.runner.request import make_case
+from opscope.runner.result import Result, judgement_of
+from opscope.runner.trial import Trial
+
+DRIVERS = {"mesa26": "Mesa 26", "mesa22": "Mesa 22", "swiftshader": "SwiftShader"}
+REDUCE_MEAN = bundled.folder("data") / "reduce_mean.test.json"
+
+
+def chromium():
+    names = ("chromium", "chromium-browser", "google-chrome")
+    return os.environ.get("OPSCOPE_CHROMIUM") or next(filter(None, map(shutil.which, names)), None)
+
+
+def missing(what):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+def driver(name):
+    if name in DRIVERS:
+        return next((d for d in all_devices() if DRIVERS[name] in d.description and "Vulkan" in d.description), None)
+    try:
+        return find_device(name)
+    except UnsupportedError:
+        return None
+
+
+def by_every_route(op, *inputs, device, dtype=None, layout=None, inplace=None, **attrs):
+    """Each eligible sound route with its Result, all judged by one reference."""
+    trial = Trial(*make_case(op, inputs, dtype=dtype, layout=layout, inplace=inplace, keywords=attrs))
+    return [(route, Result(Judgement.of_run(trial.run(device, route), None))) for route in trial.eligible(device)]
+
+
+def causes(result):
+    return [finding.cause for finding in judgement_of(result).causes]
+
+
+def assert_sound(route, result):
+    """Passes, or misses only by the gaps that the route declares."""
+    assert set(causes(result)) <= set(route.gaps), f"{result.case}\n{result!r}"
+
+
+def error_of(function, *args, **kwargs):
+    with pytest.raises(opscope.OpscopeError) as caught:
+        function(*args, **kwargs)
+    return str(caught.value)
