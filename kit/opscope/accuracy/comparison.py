@@ -67,14 +67,17 @@ class Comparison:
         return values.reshape(self.output.shape)
 
     @cached_property
-    def failing(self) -> Array:
-        """The flat positions that miss the tolerance."""
-        if not self.summary.failures:
-            return np.empty(0, np.intp)
-        return np.flatnonzero(self.map(lambda cells: cells.fails, bool))
+    def summary(self) -> Summary:
+        return self._sweep()
 
     @cached_property
-    def summary(self) -> Summary:
+    def ratios(self) -> Array:
+        """Error ÷ tolerance at every element, as float32. The same pass makes the summary."""
+        ratios = np.empty(self.output.shape, np.float32)
+        vars(self)["summary"] = self._sweep(ratios.reshape(-1))
+        return ratios
+
+    def _sweep(self, ratios: Array | None = None) -> Summary:
         if not self.output.size:
             return Summary(0, 0.0, 0.0, None)
         failures, max_ulp, max_ratio, worst, worst_by_ulp = 0, 0.0, 0.0, 0, 0
@@ -86,6 +89,13 @@ class Comparison:
                 if (ratio := cells.ratio[at := int(cells.ratio.argmax())]) > max_ratio:
                     max_ratio, worst = float(ratio), chunk.start + at
                 failures += int(np.count_nonzero(cells.fails)) if ratio > 1 else 0
+                if ratios is not None:
+                    # A failing cell must not round down to 1.
+                    ratios[chunk] = (
+                        np.where(cells.fails, np.maximum(cells.ratio, 1 + 2.0**-23), cells.ratio)
+                        if ratio > 1
+                        else cells.ratio
+                    )
         return Summary(failures, max_ulp, max_ratio, worst if max_ratio else worst_by_ulp)
 
 

@@ -122,6 +122,16 @@ def _special(shape: Shape, target: Format, *, seed: int = 0, share: float = 0.02
     return values
 
 
+def _ripple(shape: Shape, target: Format, *, seed: int = 0, scale: float | None = None, decay: float = 6.0) -> Array:
+    """Positive rings that fade outward over the first two axes, by e**decay, with some noise."""
+    y, x = np.ix_(*(np.linspace(-1, 1, size) for size in (*shape, 1, 1)[:2]))
+    radius = np.hypot(y + 0.15, x + 0.25) / 1.7
+    rings = np.exp(-decay * (radius + 0.16 * np.sin(14 * radius) ** 2))
+    noise = np.random.default_rng(seed).uniform(0.5, 1, (rings.size, math.prod(shape[2:])))
+    peak = scale if scale is not None else 1.0 if target.is_float else min(1000, target.max)
+    return _in_range((peak * rings.reshape(-1, 1) * noise).reshape(-1), target)
+
+
 def _signed(magnitudes: Array, target: Format, random: np.random.Generator) -> Array:
     return magnitudes * random.choice([-1, 1], magnitudes.size) if target.min < 0 else magnitudes
 
@@ -139,6 +149,7 @@ KINDS: dict[str, Callable[..., Array]] = {
     "near_overflow": _near_overflow,
     "cancelling": _cancelling,
     "special": _special,
+    "ripple": _ripple,
     "constant": _constant,
     "linspace": _linspace,
     "waves": _waves,

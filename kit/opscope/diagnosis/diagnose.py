@@ -46,7 +46,7 @@ def _hypotheses(suspect: Suspect) -> Iterator[tuple[Explanation, Any]]:
 
 def diagnose(suspect: Suspect) -> list[Finding]:
     """The findings for one output, the one that explains the most cells first."""
-    failing = suspect.comparison.map(lambda cells: cells.fails, bool)
+    failing = np.asarray(suspect.comparison.ratios > 1)
     open_cells, findings = failing.copy(), []
     with np.errstate(all="ignore"):
         for explanation, scope in _hypotheses(suspect):
@@ -76,7 +76,7 @@ def diagnose(suspect: Suspect) -> list[Finding]:
 
 def _finding(suspect: Suspect, explanation: Explanation, where: Array) -> Finding:
     flat = np.flatnonzero(where)
-    worst = flat[[suspect.comparison.cells(flat).ratio.argmax()]]
+    worst = flat[[suspect.comparison.ratios.reshape(-1)[flat].argmax()]]
     cell, shown = suspect.comparison.cells(worst), suspect.format
     position = [int(i) for i in np.unravel_index(worst[0], where.shape)]
     evidence = f"At {position} the output" if position else "The output"

@@ -70,6 +70,7 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
         summary="Your own reference.",
         formula="",
         inputs=tuple(f"x{i}" for i in range(max(inputs, 1))),
+        outputs=("y*",),
         attributes=tuple(Attribute(name, "any") for name in attrs),
         kinds=ANY,
         infer=infer,

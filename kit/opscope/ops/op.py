@@ -128,6 +128,9 @@ class Op:
     def required_tensors(self) -> int:
         return sum(not name.endswith("?") and not self.attribute(name) for name in self.inputs)
 
+    def output_name(self, index: int) -> str:
+        return f"{self.outputs[0][:-1]}{index}" if self.outputs[0].endswith("*") else self.outputs[index]
+
     def attribute(self, name: str) -> Attribute | None:
         return next((attribute for attribute in self.attributes if attribute.name == name), None)
 

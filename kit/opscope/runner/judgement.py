@@ -8,11 +8,11 @@ import numpy as np
 
 from ..accuracy import Comparison, Tolerance, ToleranceSpec, Workload, resolve_tolerance
 from ..cases import Expected
-from ..devices import NUMPY
+from ..devices import NUMPY, Device
 from ..diagnosis import Finding, diagnose, number, stray_write
 from ..errors import OpscopeError
 from ..formats import Array, convert, format_of
-from ..ops import Suspect
+from ..ops import Route, Suspect
 from ..ops.custom import DEFAULT_ULP
 from .trial import Execution
 
@@ -80,8 +80,11 @@ class Judgement:
 
     @cached_property
     def findings(self) -> list[Finding]:
-        if not self.causes or not (remedy := self._passing_route()):
+        if not self.cure or not self.execution:
             return self.causes
+        device, route = self.cure
+        where = "" if device is self.execution.device else f"device={device.name!r}, "
+        remedy = f"This case passes with {where}route={route.name!r}."
         return [replace(finding, remedy=f"{finding.remedy} {remedy}".strip()) for finding in self.causes]
 
     @cached_property
@@ -115,11 +118,12 @@ class Judgement:
 
         return Suspect(self.comparisons[index], run.trial.reference, index, run.program.depth, run.device, rerun)
 
-    def _passing_route(self) -> str:
-        """Runs other sound routes until one passes, so that the remedy is a measured one."""
-        run, cause = self.execution, self.causes[0].cause
-        if run is None or cause == "expected_differs":
-            return ""
+    @cached_property
+    def cure(self) -> tuple[Device, Route] | None:
+        """A sound route that passes, found by running them, so that the remedy is a measured one."""
+        run = self.execution
+        if run is None or not self.causes or (cause := self.causes[0].cause) == "expected_differs":
+            return None
         trial = run.trial
         small = sum(tensor.view.size for tensor in trial.call.inputs) <= _TRY_ALL_REMEDIES
         for device in dict.fromkeys([run.device, NUMPY]):
@@ -127,9 +131,8 @@ class Judgement:
             routes.sort(key=lambda route: (cause in route.gaps, not route.preferred(trial.call, device)))
             for route in routes if small else routes[:1]:
                 if self.of_run(trial.run(device, route), self.tolerance).passed:
-                    where = "" if device is run.device else f"device={device.name!r}, "
-                    return f"This case passes with {where}route={route.name!r}."
-        return ""
+                    return device, route
+        return None
 
 
 def _stored_against_reference(run: Execution, index: int, stored: Array) -> Comparison:

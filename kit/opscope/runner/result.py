@@ -7,7 +7,7 @@ import numpy as np
 
 from ..accuracy import Comparison
 from ..cases import Case
-from ..diagnosis import Finding
+from ..diagnosis import Finding, unwritten_cells
 from ..errors import OpscopeError
 from ..formats import Array
 from . import wording
@@ -83,14 +83,14 @@ class Result:
         """Heatmaps of the error in ULP and of error ÷ tolerance, by default for the worst output."""
         from ..plots.figure import error_figure
 
-        return error_figure(self._comparison(output), wording.title(self._judgement))
+        return error_figure(self._comparison(output), wording.title(self._judgement), unwritten_cells)
 
     def to_frame(self, *, rows: int = 20, output: int | None = None) -> "pd.DataFrame":
         """The worst cells, worst first."""
         import pandas as pd
 
         comparison = self._comparison(output)
-        ratio = comparison.map(lambda cells: cells.ratio).reshape(-1)
+        ratio = comparison.ratios.reshape(-1)
         flat = np.argpartition(-ratio, rows)[:rows] if ratio.size > rows else np.arange(ratio.size)
         flat = flat[np.lexsort((flat, -ratio[flat]))]
         cells = comparison.cells(flat)

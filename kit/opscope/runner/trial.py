@@ -117,8 +117,8 @@ class Trial:
         if callable(route):
             if device is not None and str(device) != "wgpu":
                 find_device(device)  # A function runs where it runs, but a misspelt name is still an error.
-            device, route = PYTHON, custom_route(route)
-        device = find_device(device)
+            route = custom_route(route)
+        device = PYTHON if isinstance(route, Route) and route.backend == "python" else find_device(device)
         if route in ("auto", None):
             return self._execute(device, *self.auto(device))
         chosen = route if isinstance(route, Route) else self.named(route, device)

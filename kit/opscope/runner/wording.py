@@ -20,8 +20,21 @@ def title(judgement: Judgement) -> str:
     return f"{name}{run.trial.op.name}({inputs}) on {run.device.name} by {run.route.name}"
 
 
+def caption(judgement: Judgement) -> str:
+    """What tells two runs of one case apart."""
+    run = judgement.execution
+    setting = [run.trial.call.inputs[0].format.name, run.device.name, run.route.name] if run else []
+    return " · ".join([*setting, f"{amount(judgement.max_ulp)} ULP"])
+
+
 def amount(value: float) -> str:
-    return "∞" if math.isinf(value) else f"{value:,.0f}" if 1000 <= value < 1e7 else f"{value:.3g}"
+    return (
+        "∞"
+        if math.isinf(value)
+        else f"{value:,.0f}"
+        if 1000 <= value < 1e7
+        else f"{value:.3g}".replace("e+0", "e").replace("e+", "e").replace("e-0", "e-")
+    )
 
 
 def tolerance_name(judgement: Judgement) -> str:

@@ -1,0 +1,74 @@
+"""The cases that the Explorer offers: classic pitfalls, each op's samples, and the bundled fixtures."""
+
+from dataclasses import dataclass
+from functools import cache
+
+from .. import bundled
+from ..cases import Case, Input, fixture
+from ..readers import load
+
+
+@dataclass(frozen=True)
+class Example:
+    """With no device, it runs on the one that is selected."""
+
+    case: Case
+    device: str = ""
+    route: str = "auto"
+
+
+def _pitfall(
+    name: str, op: str, *inputs: Input, device: str = "numpy", route: str = "auto", **attrs: object
+) -> Example:
+    return Example(Case(op, inputs, attrs=attrs, name=name), device, route)
+
+
+# They run on the NumPy devices, so that each shows the same thing on every machine.
+PITFALLS = (
+    _pitfall(
+        "A fading signal is flushed to zero",
+        "reduce_mean",
+        fixture("ripple", (48, 80, 8), scale=1e-33, decay=16),
+        device="numpy:ftz",
+        axes=[-1],
+        keepdims=0,
+    ),
+    _pitfall(
+        "A float16 accumulator stalls",
+        "reduce_sum",
+        fixture("ripple", (32, 48, 512), dtype="float16", scale=4),
+        route="sequential:float16",
+        axes=[-1],
+        keepdims=0,
+    ),
+    _pitfall(
+        "The sum overflows, the mean would not",
+        "reduce_mean",
+        fixture("ripple", (48, 80, 16), scale=1e38, decay=3),
+        axes=[-1],
+        keepdims=0,
+    ),
+    _pitfall(
+        "An int32 mean wraps around",
+        "reduce_mean",
+        fixture("ripple", (48, 80, 16), dtype="int32", scale=6e8, decay=3),
+        axes=[-1],
+        keepdims=0,
+    ),
+    _pitfall(
+        "Log-sum-exp without the maximum",
+        "reduce_log_sum_exp",
+        fixture("ripple", (48, 80, 16), scale=200, decay=2),
+        route="naive",
+        axes=[-1],
+        keepdims=0,
+    ),
+    _pitfall(
+        "A maximum loses NaN", "reduce_max", fixture("special", (24, 40, 12)), route="skip_nan", axes=[-1], keepdims=0
+    ),
+)
+
+
+@cache
+def bundled_fixtures() -> tuple[Example, ...]:
+    return tuple(map(Example, load(bundled.folder("data"))))

@@ -1,0 +1,165 @@
+"""The heatmap as the page draws it: colour levels, marks and values in binary buffers."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..diagnosis import unwritten_cells
+from ..errors import OpscopeError, unknown_name
+from ..plans import Plan
+from ..plots.plane import Plane, long_axes
+from ..plots.scale import Scale
+from ..plots.surface import VIEWS, Surface, shared_scale
+from ..runner import wording
+from ..runner.judgement import Judgement
+from .condition import condition_numbers
+
+# Flags in a cell's byte of marks, above the three bits of its mark.
+_EDGE_LEFT, _EDGE_TOP, _FOUND = 8, 16, 32
+_ZOOMED = (24, 40)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Display:
+    """How a result is shown. `output` counts inputs in the input view, and None means the worst."""
+
+    view: str = "ratio"
+    output: int | None = None
+    axes: Sequence[int] = ()
+    slices: Mapping[Any, int] = field(default_factory=dict)
+    window: Sequence[int] | None = None
+    cell: int | None = None
+    finding: int | None = None
+    workgroups: bool = False
+    tab: str = "why"
+    room: Sequence[int] = (300, 520)
+
+
+class Canvas:
+    """Draws one judgement, and keeps the maps that the next zoom or click will need again."""
+
+    def __init__(self, judgement: Judgement) -> None:
+        self.judgement = judgement
+        self._surface: tuple[object, Surface] | None = None
+        self._plane: tuple[object, Plane] | None = None
+
+    def output(self, display: Display) -> int:
+        comparisons = self.judgement.comparisons
+        if display.output in comparisons and display.view != "input":
+            return display.output
+        return max(comparisons, key=lambda index: comparisons[index].summary.failures > 0)
+
+    def cell(self, display: Display) -> int | None:
+        """The selected cell, which is the worst until one is chosen."""
+        comparison = self.judgement.comparisons[self.output(display)]
+        chosen = display.cell is not None and 0 <= display.cell < comparison.output.size
+        return display.cell if chosen else comparison.summary.worst
+
+    def surface(self, display: Display) -> Surface:
+        if display.view not in VIEWS:
+            raise OpscopeError(unknown_name("view", display.view, VIEWS), field="view")
+        key = display.view, display.output
+        if not self._surface or self._surface[0] != key:
+            index, run, view, array = self.output(display), self.judgement.execution, display.view, None
+            if run is None and view in ("input", "condition"):
+                view = "ratio"
+            elif run and view == "input":
+                array = run.trial.call.inputs[min(display.output or 0, len(run.trial.call.inputs) - 1)].array
+            elif run and view == "condition":
+                array = condition_numbers(run.trial.reference, index)
+            self._surface = key, Surface(view, self.judgement.comparisons[index], array, unwritten_cells)
+        return self._surface[1]
+
+    def plane(self, display: Display) -> Plane:
+        slices = {int(axis): at for axis, at in display.slices.items() if at is not None}
+        key = display.view, display.output, tuple(display.axes), slices
+        if not self._plane or self._plane[0] != key:
+            self._plane = key, Plane.of(self.surface(display).scores, display.axes, slices)
+        return self._plane[1]
+
+    def around_worst(self, display: Display) -> dict[str, Any]:
+        """The changes to the display that bring the worst cell into view."""
+        comparison = self.judgement.comparisons[self.output(display)]
+        worst = comparison.summary.worst
+        if worst is None:
+            return {}
+        plane, position = self.plane(display), np.unravel_index(worst, comparison.output.shape)
+        corner = [
+            max(0, min(at - span // 2, size - span))
+            for at, span, size in zip(plane.locate(worst), _ZOOMED, plane.cells.shape, strict=True)
+        ]
+        slices = {
+            axis: int(position[int(axis)])
+            for axis, at in display.slices.items()
+            if at is not None and int(axis) < len(position)
+        }
+        return {"cell": worst, "slices": slices, "window": [*corner, corner[0] + _ZOOMED[0], corner[1] + _ZOOMED[1]]}
+
+    def draw(self, display: Display, scale: Scale, window: Sequence[int] | None) -> dict[str, Any]:
+        surface, plane = self.surface(display), self.plane(display)
+        shape = plane.tensor_shape
+        frame: dict[str, Any] = {
+            "title": wording.title(self.judgement),
+            "caption": wording.caption(self.judgement),
+            "shape": shape,
+        }
+        if not plane.cells.size:
+            return frame | {"empty": True}
+        raster = plane.raster([max(side, 16) for side in display.room], window)
+        painted, positions = surface.paint(raster.cells, scale), np.maximum(raster.cells, 0)
+        marks, of_output = painted.marks, surface.view != "input"
+        program = self.judgement.execution.program if self.judgement.execution else None
+        ownership = program.ownership if isinstance(program, Plan) and of_output and not self.output(display) else None
+        if ownership and display.workgroups:
+            owner = ownership.workgroup(positions)
+            marks[:, 1:][owner[:, 1:] != owner[:, :-1]] |= _EDGE_LEFT
+            marks[1:][owner[1:] != owner[:-1]] |= _EDGE_TOP
+        findings = self.judgement.causes if display.finding is not None and of_output else []
+        for finding in findings[display.finding : (display.finding or 0) + 1]:
+            marks[finding.where.reshape(-1)[positions] if finding.output == self.output(display) else False] |= _FOUND
+        cell = self.cell(display)
+        with np.errstate(over="ignore"):
+            narrow = surface.view in ("ratio", "ulp")
+            values = painted.values.astype("<f4" if narrow else "<f8")
+        return frame | {
+            "plane": plane.cells.shape,
+            "axes": plane.axes,
+            "longAxes": long_axes(shape),
+            "wraps": plane.wraps,
+            "window": raster.window,
+            "step": raster.step,
+            "size": raster.cells.shape,
+            "levels": painted.levels.tobytes(),
+            "marks": marks.tobytes(),
+            "values": values.tobytes(),
+            "cells": raster.cells.astype("<i4", copy=False).tobytes(),
+            "selected": plane.locate(cell) if cell is not None and of_output else None,
+            "selectable": of_output,
+            "hasWorkgroups": ownership is not None,
+            "highlights": bool(findings),
+        }
+
+
+def picture(canvases: Sequence[Canvas], display: Display) -> dict[str, Any]:
+    """The heatmaps of the pinned result, if any, and the current one, on one scale."""
+    surfaces = [canvas.surface(display) for canvas in canvases]
+    scale, current = shared_scale(surfaces), canvases[-1]
+    run, view = current.judgement.execution, surfaces[-1].view
+    if view == "input" and run:
+        tensors = dict(enumerate(run.trial.op.tensor_names(len(run.trial.call.inputs))))
+        shown = min(display.output or 0, len(tensors) - 1)
+    else:
+        tensors = {i: run.trial.op.output_name(i) if run else "actual" for i in current.judgement.comparisons}
+        shown = current.output(display)
+    plane_shape = current.plane(display).cells.shape
+    return {
+        "maps": [
+            c.draw(display, scale, display.window if c.plane(display).cells.shape == plane_shape else None)
+            for c in canvases
+        ],
+        "legend": {"ramps": [asdict(ramp) for ramp in scale.ramps], "broken": scale.broken, "unit": VIEWS[view][1]},
+        "tensors": list(tensors.items()),
+        "tensor": shown,
+    }

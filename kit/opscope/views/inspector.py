@@ -1,0 +1,115 @@
+"""Everything about one cell."""
+
+from typing import Any
+
+import numpy as np
+
+from ..cases import Fixture
+from ..diagnosis import number
+from ..formats import Array, Format, convert, widen
+from ..runner.judgement import Judgement
+from ..runner.trial import Execution
+from ..runner.wording import amount
+from .charts import growth_chart
+
+_FEEDS_SHOWN = 6
+
+
+def inspect(judgement: Judgement, index: int, flat: int | None) -> dict[str, Any]:
+    if flat is None:
+        return {"empty": True}
+    comparison, run = judgement.comparisons[index], judgement.execution
+    at = np.array([flat])
+    cell, shown = comparison.cells(at), comparison.format
+    rounded = convert(cell.reference, shown)
+    rows = [("output", number(cell.output[0], shown)), ("reference", number(cell.reference[0], shown))]
+    if run and comparison.stored is not None:
+        rows.append(("case expects", number(cell.expected[0], shown)))
+    rows += [
+        ("error", f"{amount(cell.error[0])} = {amount(cell.ulp[0])} ULP"),
+        ("tolerance", f"{amount(cell.allowed[0])} = {amount(float(cell.allowed[0]) / float(cell.spacing[0]))} ULP"),
+    ]
+    details = {
+        "position": _position(flat, comparison.output.shape),
+        "fails": bool(cell.fails[0]),
+        "rows": rows,
+        "bits": {"output": _fields(comparison.flat["output"][at], shown), "reference": _fields(rounded, shown)},
+    }
+    if run is None:
+        return details
+    split = _split(run, index, flat, float(cell.signed[0]), float(widen(rounded)[0]), float(cell.spacing[0]))
+    feeds = _feeds(run, flat) if index == 0 else []
+    return details | {
+        "split": split if shown.is_float else None,
+        "feeds": feeds,
+        "growth": growth_chart(run, flat) if index == 0 else None,
+    }
+
+
+def _position(flat: int, shape: tuple[int, ...]) -> str:
+    return str([int(i) for i in np.unravel_index(flat, shape)]) if shape else ""
+
+
+def _fields(value: Array, source: Format) -> list[tuple[str, str]]:
+    bits = f"{int(source.to_bits(value)[0]) % 2**source.bits:0{source.bits}b}"
+    if not source.is_float:
+        return [("bits", bits)]
+    sign = source.bits - source.exponent_bits - source.mantissa_bits
+    end = sign + source.exponent_bits
+    return [
+        field for field in (("sign", bits[:sign]), ("exponent", bits[sign:end]), ("mantissa", bits[end:])) if field[1]
+    ]
+
+
+def _split(
+    run: Execution, index: int, flat: int, error: float, rounded: float, spacing: float
+) -> list[dict[str, Any]] | None:
+    """Three parts, in ULP, that add up to the output minus the answer for the unrounded inputs."""
+    trial = run.trial
+    reference = float(trial.reference.values[index].reshape(-1)[flat])
+    unrounded = [
+        x.unrounded().astype(np.float64)
+        if isinstance(x, Fixture) and x.format.is_float and trial.case.layout != "broadcast"
+        else wide
+        for x, wide in zip(trial.case.inputs, trial.call.widened(), strict=True)
+    ]
+    residual = trial.reference.residuals[index]
+    ideal, plain = (
+        float(trial.reference.evaluate(xs, note=False)[index].reshape(-1)[flat])
+        for xs in (unrounded, trial.call.widened())
+    )
+    last = rounded - reference - (0.0 if residual is None else float(residual.reshape(-1)[flat]))
+    parts = {"rounding the inputs": plain - ideal, "the arithmetic": error - last, "rounding the output": last}
+    if not np.isfinite(list(parts.values())).all():
+        return None
+    largest = max(map(abs, parts.values())) or 1.0
+    return [
+        {
+            "label": label,
+            "text": f"{'−' if part < 0 else '+' if part else ''}{amount(abs(part) / spacing)} ULP",
+            "share": abs(part) / largest,
+        }
+        for label, part in parts.items()
+    ]
+
+
+def _feeds(run: Execution, flat: int) -> list[dict[str, Any]]:
+    op, call = run.trial.op, run.trial.call
+    names, feeds = op.tensor_names(len(call.inputs)), []
+    for index, positions in (op.feeds(call, flat) if op.feeds else {}).items():
+        tensor, positions = call.inputs[index], np.ravel(positions)
+        if not positions.size:
+            continue
+        values = widen(tensor.array.flat[positions])
+        ends = [f"{names[index]}{_position(int(p), tensor.view.shape)}" for p in positions[[0, -1]]]
+        # Special values come first, because they are the usual suspects.
+        shown = values[np.argsort(np.isfinite(values), kind="stable")[:_FEEDS_SHOWN]]
+        finite = values[np.isfinite(values)]
+        more = ""
+        if values.size > _FEEDS_SHOWN:
+            more = f"… {values.size:,} in all" + (
+                f", from {finite.min():.4g} to {finite.max():.4g}" if finite.size else ""
+            )
+        label = ends[0] if values.size == 1 else " … ".join(ends)
+        feeds.append({"label": label, "values": [number(value, tensor.format) for value in shown], "more": more})
+    return feeds

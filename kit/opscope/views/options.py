@@ -1,0 +1,36 @@
+"""The choices that the controls offer, all taken from the registries."""
+
+from typing import Any
+
+from ..accuracy import PRESETS
+from ..cases import KINDS, LAYOUTS
+from ..devices import all_devices
+from ..formats import FORMATS
+from ..ops import OPS, Attribute, Op
+from .controls import plain
+
+
+def fixed_options() -> dict[str, Any]:
+    """The choices that do not depend on the op."""
+    return {
+        "ops": [(op.name, op.family, op.formula, " ".join((op.summary, *op.aliases))) for op in OPS.values()],
+        "kinds": [kind for kind in KINDS if kind not in ("values", "cycle")],
+        "layouts": list(LAYOUTS),
+        "devices": [(device.name, device.description if device.backend == "wgpu" else "") for device in all_devices()],
+        "tolerances": list(PRESETS),
+    }
+
+
+def op_options(op: Op) -> dict[str, Any]:
+    return {
+        "about": f"{op.formula}. {op.summary}",
+        "dtypes": [name for name, entry in FORMATS.items() if entry.kind in op.kinds],
+        "inplace": op.inplace,
+        "attributes": [_attribute(attribute) for attribute in op.attributes],
+    }
+
+
+def _attribute(attribute: Attribute) -> dict[str, Any]:
+    choices = list(FORMATS) if attribute.kind == "dtype" else list(attribute.choices)
+    default = None if attribute.required else plain(attribute.read(None))
+    return {"name": attribute.name, "kind": attribute.kind, "default": default, "choices": choices}

@@ -1,0 +1,121 @@
+"""A real JupyterLab, driven in headless Chromium. The tests, the benchmark and the screenshot share it."""
+
+import json
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from pathlib import Path
+
+import nbformat
+from playwright.sync_api import expect, sync_playwright
+
+from opscope import bundled
+
+expect.set_options(timeout=60_000)
+
+_SETTINGS = {
+    "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
+    "apputils-extension/themes": {"adaptive-theme": False},
+}
+_RECORD_PAINTS = "addEventListener('opscope-painted', (e) => (window.painted ??= []).push(window.lastMap = e.detail) > 50 && painted.shift())"
+
+
+class Lab:
+    def __init__(self, browser, url, token, folder):
+        self.browser, self.url, self.token, self.folder = browser, url, token, folder
+
+    @contextmanager
+    def notebook(self, *cells, scale=1):
+        """A page with these cells, or with the start notebook, whose first cell has been started."""
+        path = self.folder / f"{secrets.token_hex(4)}.ipynb" if cells else self.folder / "start.ipynb"
+        notebook = nbformat.read(bundled.folder("notebooks") / "start.ipynb", 4)
+        notebook.cells = [nbformat.v4.new_code_cell(cell) for cell in cells] or notebook.cells
+        nbformat.write(notebook, path)
+        permissions = ["clipboard-read", "clipboard-write"]
+        context = self.browser.new_context(
+            viewport={"width": 1280, "height": 800}, device_scale_factor=scale, permissions=permissions
+        )
+        page = context.new_page()
+        page.errors = []
+        page.on("pageerror", lambda error: "blob:" in (error.stack or "") and page.errors.append(error.stack))
+        page.add_init_script(_RECORD_PAINTS)
+        try:
+            page.goto(f"{self.url}/lab/workspaces/{secrets.token_hex(4)}/tree/{path.name}?token={self.token}")
+            page.wait_for_function(
+                "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'",
+                timeout=90_000,
+            )
+            run_cell(page, 0)
+            yield page
+            assert not page.errors
+        finally:
+            page.evaluate("window.jupyterapp?.serviceManager.sessions.shutdownAll()")
+            context.close()
+
+
+def run_cell(page, index):
+    page.evaluate(
+        "(i) => { jupyterapp.shell.currentWidget.content.activeCellIndex = i; jupyterapp.commands.execute('notebook:run-cell') }",
+        index,
+    )
+
+
+def set_theme(page, name):
+    page.evaluate("(theme) => jupyterapp.commands.execute('apputils:change-theme', {theme})", f"JupyterLab {name}")
+    expect(page.locator(".os-root").first).to_have_attribute("data-theme", name.lower())
+    expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+def _free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def _wait_until_up(url, token, server):
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    for _ in range(600):
+        try:
+            return direct.open(f"{url}/api/status?token={token}").close()
+        except OSError:
+            assert server.poll() is None, "JupyterLab did not start"
+            time.sleep(0.1)
+    raise TimeoutError("JupyterLab did not answer")
+
+
+@contextmanager
+def running_lab(chromium):
+    folder, port, token = Path(tempfile.mkdtemp()), _free_port(), secrets.token_hex(16)
+    for name, values in _SETTINGS.items():
+        path = folder / ".settings" / "@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(values))
+    own = {
+        "JUPYTERLAB_SETTINGS_DIR": ".settings",
+        "JUPYTERLAB_WORKSPACES_DIR": ".workspaces",
+        "JUPYTER_RUNTIME_DIR": ".runtime",
+    }
+    environment = os.environ | {name: str(folder / part) for name, part in own.items()} | {"JUPYTER_TOKEN": token}
+    options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", f"--port={port}", "--expose-app-in-browser"]
+    offline = ["--LabApp.extension_manager=readonly", "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate"]
+    command = [sys.executable, "-m", "jupyterlab", *options, *offline]
+    server = subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+    )
+    try:
+        _wait_until_up(url := f"http://127.0.0.1:{port}", token, server)
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+            yield Lab(browser, url, token, folder)
+            browser.close()
+    finally:
+        server.terminate()
+        server.wait(30)
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,204 @@
+"""The widgets in real JupyterLab."""
+
+import json
+import re
+
+import pytest
+
+from lab import expect, run_cell, running_lab, set_theme
+from support import chromium, missing
+
+IMPORTS = "import numpy as np, opscope\nfrom opscope_widgets import Explorer, ResultsTable\n"
+HOSTILE = "<img src=x onerror=window.hacked=1><b id=bold>$x$</b>"
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with running_lab(chromium() or missing("Chromium on the PATH, or in OPSCOPE_CHROMIUM")) as running:
+        yield running
+
+
+def control(page, name):
+    return page.locator(".os-explorer").get_by_label(name, exact=True)
+
+
+def button(page, name):
+    return page.locator(".os-root").get_by_role("button", name=name, exact=True)
+
+
+def enter(page, name, text):
+    control(page, name).fill(text)
+    control(page, name).press("Enter")
+
+
+def painted(page, condition):
+    page.wait_for_function(f"(map = window.lastMap) && ({condition})", timeout=60_000)
+
+
+def canvas(page):
+    return page.locator(".os-explorer canvas:visible").last
+
+
+def colours(page):
+    """How many of the canvas's pixels are blue, orange, and dark."""
+    return canvas(page).evaluate("""(canvas) => {
+        const data = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+        const found = {blue: 0, orange: 0, dark: 0};
+        for (let i = 0; i < data.length; i += 4) if (data[i + 3] === 255) {
+            found.blue += data[i + 2] > data[i] + 6;
+            found.orange += data[i] > data[i + 2] + 60;
+            found.dark += Math.max(data[i], data[i + 1], data[i + 2]) < 100;
+        }
+        return found;
+    }""")
+
+
+def test_the_start_notebook_from_first_picture_to_webgpu(lab, best_adapter):
+    with lab.notebook() as page:
+        verdict = page.locator(".os-words")
+        expect(verdict).to_contain_text("Subnormal flush", ignore_case=True)
+        box = page.locator(".os-explorer").bounding_box()
+        assert box["y"] + box["height"] < 775 and box["x"] + box["width"] < 1280
+        assert min(colours(page)["blue"], colours(page)["orange"]) > 10_000
+
+        control(page, "Input").select_option("normal")
+        control(page, "Dtype").select_option("float16")
+        control(page, "Device").select_option("wgpu:#0")
+        painted(page, "map.title.includes('float16[48x80x8]) on wgpu:#0')")
+        expect(verdict).to_contain_text("accurate")
+        before = colours(page)
+        assert before["blue"] > 50_000 and before["orange"] == 0
+        picture = canvas(page).screenshot()
+        button(page, "Workgroups").click()
+        painted(page, "map.marks.some((mark) => mark & 8)")
+        assert canvas(page).screenshot() != picture
+
+        for name, text, complaint in (
+            ("Shape", "48x8o", "'8o' is not a size"),
+            ("axes", "7", "Axis 7 is out of range"),
+        ):
+            good = control(page, name).input_value()
+            enter(page, name, text)
+            expect(page.locator("label", has=page.get_by_label(name, exact=True)).get_by_role("alert")).to_contain_text(
+                complaint
+            )
+            expect(verdict).to_contain_text("accurate")
+            assert colours(page)["blue"] > 30_000
+            enter(page, name, good)
+            expect(page.locator(".os-problem")).to_have_count(0)
+
+        enter(page, "Op (type to search)", "euclid")
+        painted(page, "map.title.includes('reduce_l2(float16')")
+        page.get_by_role("tab", name="Code").click()
+        expect(page.locator(".os-panel pre")).to_contain_text("reduce_l2")
+        button(page, "Copy as Python").click()
+        assert "device='wgpu'" in page.evaluate("navigator.clipboard.readText()")
+
+
+ONE_BAD_CELL = """
+expected = np.ones((3, 200, 900), np.float32)
+actual = expected.copy()
+actual[1, 150, 700] = 1.5
+explorer = Explorer(opscope.compare(actual, expected))
+explorer"""
+
+
+def test_hover_click_zoom_slices_tolerance_pin_and_themes(lab):
+    with lab.notebook(IMPORTS + ONE_BAD_CELL) as page:
+        verdict = page.locator(".os-words")
+        expect(verdict).to_contain_text("1 of 540,000 cells misses")
+        painted(page, "map.step[1] > 1 && map.levels.filter((level) => level > 126).length === 1")
+        assert colours(page)["orange"] > 20
+
+        canvas(page).hover(position={"x": 47, "y": 4})
+        expect(page.locator(".os-tip:visible")).to_contain_text(re.compile(r"\[0, 0, \d\] 0 × tolerance"))
+        canvas(page).click(position={"x": 47, "y": 4})
+        expect(page.locator(".os-panel h4")).to_contain_text("Cell [0, 0,")
+        page.keyboard.press("ArrowDown")
+        expect(page.locator(".os-panel h4")).to_contain_text("Cell [0, 1,")
+
+        page.mouse.wheel(0, -100)
+        painted(page, "map.window[3] < 900")
+        button(page, "Go to worst").click()
+        painted(page, "map.step[1] === 1 && map.window[1] === 680")
+        expect(page.locator(".os-panel h4")).to_have_text("Cell [1, 150, 700]")
+        expect(page.locator(".os-bits mark")).to_have_text(["1", "0"])
+        canvas(page).drag_to(canvas(page), source_position={"x": 300, "y": 100}, target_position={"x": 200, "y": 100})
+        painted(page, "map.window[1] > 680")
+        button(page, "Fit").click()
+        painted(page, "map.window[3] === 900 && map.window[1] === 0")
+
+        for slice_, failing in (("2", 0), ("1", 1)):
+            control(page, "Slice of axis 0").fill(slice_)
+            painted(page, f"Math.floor(map.cells[0] / 180000) === {slice_}")
+            assert page.evaluate("lastMap.levels.filter((level) => level > 126).length") == failing
+        control(page, "Rows").select_option("0")
+        painted(page, "map.plane[0] === 3")
+
+        button(page, "Pin").click()
+        expect(page.locator(".os-explorer canvas:visible")).to_have_count(2)
+        page.get_by_role("tab", name="Tolerance").click()
+        enter(page, "abs", "0.6")
+        expect(verdict).to_contain_text("accurate")
+        expect(page.locator(".os-panel")).to_contain_text("Power: 60%")
+        expect(page.locator(".os-mapcaption").first).to_contain_text("Pinned")
+        assert colours(page)["orange"] == 0
+
+        assert colours(page)["dark"] < 2000
+        set_theme(page, "Dark")
+        page.wait_for_timeout(1200)
+        assert colours(page)["dark"] > 20_000
+        set_theme(page, "Light")
+        page.wait_for_timeout(1200)
+        assert colours(page)["dark"] < 2000
+
+
+def test_names_stay_text_and_rows_open(lab, tmp_path):
+    tensor = {"dtype": "float32", "shape": [4, 3], "data": {"kind": "constant", "value": 1e-40}}
+    cases = [{"name": name, "inputs": {"x": tensor}, "outputs": {}} for name in ("plain", HOSTILE)]
+    path = tmp_path / "ReduceSum.test.json"
+    path.write_text(json.dumps({"cases": cases}))
+    table = f"ResultsTable(opscope.check({str(path)!r}, device=['numpy', 'numpy:ftz']))"
+    with lab.notebook(IMPORTS + table, f"opscope.run(opscope.load({str(path)!r})[1], device='numpy')") as page:
+        rows = page.locator(".os-results tbody tr")
+        expect(rows).to_have_count(4)
+        page.locator(".os-results").get_by_label("status").select_option("fail")
+        expect(rows).to_have_count(2)
+        rows.filter(has_text=HOSTILE).click()
+        expect(control(page, "Example")).to_have_value(HOSTILE)
+        expect(page.locator(".os-words")).to_contain_text("permitted")
+        rows.filter(has_text="plain").click()
+        expect(control(page, "Example")).to_have_value("plain")
+        run_cell(page, 1)
+        expect(page.locator(".jp-OutputArea img[alt^='<img src=x']")).to_have_count(1)
+        assert page.evaluate("window.hacked") is None and page.locator("#bold").count() == 0
+
+
+@pytest.mark.parametrize("background", [True, False])
+def test_fast_changes_end_on_the_last_state(lab, background):
+    with lab.notebook(IMPORTS + f"Explorer(background={background}, kind='normal', shape='300x300x16')") as page:
+        painted(page, "map.shape[0] === 300")
+        control(page, "Dtype").evaluate("""(select) => {
+            window.painted = [];
+            for (const value of ["float16", "float64", "int32", "int8", "uint8", "int16", "bfloat16"]) {
+                select.value = value;
+                select.dispatchEvent(new Event("change"));
+            }
+        }""")
+        painted(page, "map.title.includes('bfloat16')")
+        page.wait_for_timeout(700)
+        titles = page.evaluate("painted.map((map) => map.title)")
+        assert "bfloat16" in titles[-1] and len(set(titles)) <= 2
+        expect(control(page, "Dtype")).to_have_value("bfloat16")
+
+
+def test_a_long_run_shows_progress_and_can_be_cancelled(lab):
+    with lab.notebook(IMPORTS + "Explorer(kind='normal', route='kahan', shape='4x8')") as page:
+        painted(page, "map.shape[0] === 4")
+        enter(page, "Shape", "200x130000")
+        expect(page.locator(".os-progress")).to_be_visible()
+        button(page, "Cancel").click()
+        expect(page.locator(".os-problem")).to_contain_text("Cancelled")
+        expect(page.locator(".os-words")).to_contain_text("All 4 cells")
+        enter(page, "Shape", "5x8")
+        expect(page.locator(".os-words")).to_contain_text("All 5 cells")

@@ -1,0 +1,237 @@
+"""The Explorer: its controls as traits, and the loop that turns each change into a picture."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from typing import Any
+
+import anywidget
+import traitlets as t
+
+from opscope import Case, OpscopeError, Result, views
+
+from .assets import joined
+from .worker import Stopped, Worker
+
+_RUN = [field.name for field in fields(views.Controls)]
+_DISPLAY = [field.name for field in fields(views.Display) if field.name != "room"]
+_PROGRESS_SECONDS = 0.15
+
+
+def _synced(trait: Any, **more: Any) -> Any:
+    return trait.tag(sync=True, **more)
+
+
+class Explorer(anywidget.AnyWidget):
+    """Pick an op, a shape, a dtype and a device; see where the result is wrong, and why.
+
+    `source` is a Case, a list of cases, a fixture file or a Result. Every control is a trait, and may
+    be given as a keyword. With `background=False` no thread is used; that is the default on Colab.
+    """
+
+    _esm = joined(
+        "dom.js", "controls.js", "legend.js", "heatmap.js", "stage.js", "charts.js", "panels.js", "explorer.js"
+    )
+    _css = joined("theme.css", "explorer.css")
+
+    example = _synced(t.Unicode())
+    op = _synced(t.Unicode())
+    shape = _synced(t.Union([t.Unicode(), t.List(), t.Int()]))
+    dtype = _synced(t.Unicode())
+    kind = _synced(t.Unicode("case"))
+    seed = _synced(t.Int())
+    input_layout = _synced(t.Unicode(None, allow_none=True))
+    inplace = _synced(t.Bool())
+    attrs = _synced(t.Dict())
+    device = _synced(t.Unicode())
+    route = _synced(t.Unicode("auto"))
+    tolerance = _synced(t.Any(), to_json=lambda value, _: views.tolerance_to_json(value))
+
+    view = _synced(t.Enum(list(views.VIEWS), "ratio"))
+    output = _synced(t.Int(None, allow_none=True))
+    axes = _synced(t.List(t.Int()))
+    slices = _synced(t.Dict(), to_json=lambda value, _: {str(axis): at for axis, at in value.items()})
+    window = _synced(t.List(t.Int(), None, minlen=4, maxlen=4, allow_none=True))
+    cell = _synced(t.Int(None, allow_none=True))
+    finding = _synced(t.Int(None, allow_none=True))
+    workgroups = _synced(t.Bool())
+    pinned = _synced(t.Bool())
+    tab = _synced(t.Enum(["why", "cell", "errors", "tolerance", "routes", "code"], "why"))
+
+    _room = _synced(t.List(t.Int(), [300, 520]))
+    _style = _synced(t.Dict({"palette": views.PALETTE, "marks": views.MARKS, "views": views.VIEWS}))
+    _options = _synced(t.Dict())
+    _routes = _synced(t.List())
+    _verdict = _synced(t.Dict())
+    _picture = _synced(t.Dict())
+    _panel = _synced(t.Dict())
+    _code = _synced(t.Unicode())
+    _problem = _synced(t.Dict())
+    _progress = _synced(t.Dict())
+
+    def __init__(self, source: Any = None, *, background: bool | None = None, **controls: Any) -> None:
+        for name in controls.keys() - set(self.class_trait_names()):
+            raise OpscopeError(
+                f"The Explorer has no control {name!r}. It has: {', '.join(map(_trait, _RUN + _DISPLAY))}."
+            )
+        self._session = session = views.Session(source)
+        self._worker = Worker("google.colab" not in sys.modules if background is None else background)
+        self._settled: tuple[views.Controls, Case] | None = None
+        self._listening = False
+        self._seen = session.start
+        self._shown_at = 0.0
+        start = {_trait(name): value for name, value in vars(session.start).items()}
+        super().__init__(**start, example=session.example, window=None, _options=session.options())
+        self._listening = True
+        self.observe(self._changed, [*map(_trait, _RUN), *_DISPLAY, "example", "pinned", "_room"])
+        self.on_msg(self._message)
+        with self.hold_trait_notifications():
+            for name, value in controls.items():
+                setattr(self, name, value)
+        self._schedule()
+        self._worker.wait()
+
+    @property
+    def result(self) -> Result | None:
+        """The Result on screen, once any run in progress has ended."""
+        self._worker.wait()
+        return self._session.result
+
+    @property
+    def error(self) -> str | None:
+        """Why the controls as they stand gave no new result."""
+        self._worker.wait()
+        return self._problem.get("message")
+
+    def to_python(self) -> str:
+        """The call that reproduces what is on screen."""
+        self._worker.wait()
+        return self._code
+
+    def close(self) -> None:
+        if hasattr(self, "_worker"):
+            self._worker.stop()
+        super().close()
+
+    def __repr__(self) -> str:
+        return f"Explorer(op={self.op!r}, shape={self.shape!r}, dtype={self.dtype!r}, device={self.device!r})"
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """Carries the static picture too, for viewers that have no widgets."""
+        data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
+        still = self.result._repr_mimebundle_() if self.result else {}
+        return {**data, **{kind: still[kind] for kind in ("text/plain", "image/png") if kind in still}}, metadata
+
+    def _show_case(self, case: Case, device: str, route: str) -> None:
+        self._load(self._session.open_case(case, device, route))
+        self._schedule()
+
+    def _controls(self) -> views.Controls:
+        return views.Controls(**{name: getattr(self, _trait(name)) for name in _RUN})
+
+    def _display(self) -> views.Display:
+        return views.Display(room=self._room, **{name: getattr(self, name) for name in _DISPLAY})
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        self._listening = False
+        try:
+            with self.hold_sync():
+                yield
+        finally:
+            self._listening = True
+
+    def _load(self, controls: views.Controls, keep: Iterable[str] = ()) -> None:
+        with self._quietly():
+            for name in set(_RUN).difference(keep):
+                setattr(self, _trait(name), getattr(controls, name))
+            self.example, self._options = self._session.example, self._session.options()
+            self.output, self.axes, self.slices, self.window, self.cell, self.finding = None, [], {}, None, None, None
+        self._seen = self._controls()
+
+    def _changed(self, _: Any) -> None:
+        if not self._listening:
+            return
+        session, now = self._session, self._controls()
+        # Controls that change together with the op or the example keep their new values.
+        touched = {name for name in _RUN if getattr(now, name) != getattr(self._seen, name)}
+        try:
+            if self.example and self.example != session.example:
+                self._load(session.open_example(self.example, self.device), touched)
+            elif "op" in touched:
+                self._load(session.open_op(now), touched)
+        except OpscopeError as problem:
+            self._problem = {"field": problem.field, "message": str(problem)}
+            return
+        if touched:
+            with self._quietly():
+                if "device" in touched and "route" not in touched:
+                    self.route = session.route_on(self._controls())
+                if touched & {"shape", "attrs"}:
+                    self.slices, self.window, self.cell = {}, None, None
+                self.finding = None
+        self._seen = self._controls()
+        self._schedule(stop_current=bool(touched))
+
+    def _message(self, _: Any, message: dict[str, Any], __: Any) -> None:
+        if message.get("do") == "cancel":
+            self._worker.stop()
+        elif message.get("do") == "run":
+            self._settled = None
+            self._schedule()
+        elif message.get("do") == "worst" and self._session.canvas:
+            view = "ratio" if self.view == "input" else self.view
+            changes = self._session.canvas.around_worst(replace(self._display(), view=view))
+            with self.hold_trait_notifications():
+                for name, value in {**changes, "view": view, "tab": "cell"}.items():
+                    setattr(self, name, value)
+
+    def _schedule(self, stop_current: bool = False) -> None:
+        request = self._controls(), self._session.op, self._session.base, self._display()
+        if self.pinned and not self._session.pinned:
+            self._worker.wait()
+        self._session.pin(self.pinned)
+        self._worker.submit(lambda: self._update(*request), stop_current=stop_current)
+
+    def _watch(self, stage: str, fraction: float) -> None:
+        self._worker.checkpoint()
+        if time.monotonic() - self._shown_at > _PROGRESS_SECONDS:
+            self._shown_at = time.monotonic()
+            self._progress = {"stage": stage, "fraction": fraction}
+
+    def _update(self, controls: views.Controls, op: Any, base: Case, display: views.Display) -> None:
+        self._shown_at = time.monotonic()
+        session, request = self._session, (controls, base)
+        try:
+            with views.watching(self._watch):
+                if request != self._settled:
+                    self._settled = None
+                    self._problem = self._attempt(controls, op, base)
+                    self._settled = request
+                if session.canvas and not self._worker.has_waiting:
+                    with self.hold_sync():
+                        self._picture, self._verdict = session.picture(display), session.verdict()
+                    with self.hold_sync():
+                        self._code, self._routes = session.python(), session.routes(controls)
+                        self._panel = session.panel(display)
+        except Stopped:
+            if not self._worker.has_waiting and self._settled is None:
+                self._settled, self._problem = request, {"field": "run", "message": "Cancelled. The last result stays."}
+        except Exception as problem:  # On a thread, nobody else would ever see it.
+            self._problem = {"field": "run", "message": f"{type(problem).__name__}: {problem}"}
+        finally:
+            self._progress = {}
+
+    def _attempt(self, controls: views.Controls, op: Any, base: Case) -> dict[str, Any]:
+        try:
+            self._session.run(replace(controls, tolerance=views.tolerance_from_json(controls.tolerance)), op, base)
+        except OpscopeError as problem:
+            return {"field": problem.field or "run", "message": str(problem)}
+        return {}
+
+
+def _trait(control: str) -> str:
+    """Every widget already has a `layout`, which is its CSS."""
+    return "input_layout" if control == "layout" else control

@@ -1,0 +1,31 @@
+// The Explorer: controls, the verdict, the heatmap and the tabs.
+
+function verdictLine(state) {
+  const words = h(".words", { role: "status" });
+  state.watch("_verdict", () => {
+    const { verdict, cause, figures, title } = state.get("_verdict");
+    const glyph = { accurate: "✓", permitted: "!", wrong: "✕" }[verdict];
+    fill(words, verdict && [h(`span.badge.${verdict}`, `${glyph} ${verdict}`), cause && h("b", `${causeName(cause)}.`), h("span", figures)]);
+    words.title = title ?? "";
+  });
+  const [label, bar] = [h("span.muted"), h("progress", { max: 1 })];
+  const progress = h(".progress", label, bar, h("button", { onclick: () => state.ask("cancel") }, "Cancel"));
+  state.watch("_progress", () => {
+    const { stage, fraction } = state.get("_progress");
+    progress.hidden = !stage;
+    fill(label, stage);
+    if (fraction) bar.value = fraction;
+    else bar.removeAttribute("value");
+  });
+  return h(".verdict", words, progress);
+}
+
+function render({ model, el }) {
+  const state = connect(model);
+  const root = themedRoot("explorer", state, () => maps.redraw());
+  const maps = stage(state, () => root.dataset.theme);
+  el.append(fill(root, controls(state), verdictLine(state), h(".body", maps.node, panels(state))));
+  return state.close;
+}
+
+export default { render };
