@@ -18,7 +18,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from opscope import bundled
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=30_000)
 
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},

@@ -132,7 +132,7 @@ def test_the_command_and_its_exit_codes(write, tmp_path, capsys):
     assert [check(good), check(unknown), check(good, "-k", "nothing"), check(tmp_path / "absent.json")] == [0, 2, 2, 2]
     assert check(tmp_path) == 0
     write("{", "broken.test.json")
-    write({"name": "x"}, "manifest.json")
+    write({"files": []}, "manifest.json")
     capsys.readouterr()
     assert check(tmp_path, "--json") == 1
     assert [row["status"] for row in json.loads(capsys.readouterr().out)] == ["unsupported", "pass", "error"]

@@ -1,6 +1,7 @@
 """The Explorer: its controls as traits, and the loop that turns each change into a picture."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -79,6 +80,9 @@ class Explorer(anywidget.AnyWidget):
         self._session = session = views.Session(source)
         self._worker = Worker("google.colab" not in sys.modules if background is None else background)
         self._settled: tuple[views.Controls, Case] | None = None
+        # ipywidgets loses updates when two threads set traits at once.
+        self._traits_lock = threading.RLock()
+        self._serving_page = False
         self._listening = False
         self._seen = session.start
         self._shown_at = 0.0
@@ -91,7 +95,6 @@ class Explorer(anywidget.AnyWidget):
             for name, value in controls.items():
                 setattr(self, name, value)
         self._schedule()
-        self._worker.wait()
 
     @property
     def result(self) -> Result | None:
@@ -124,6 +127,19 @@ class Explorer(anywidget.AnyWidget):
         still = self.result._repr_mimebundle_() if self.result else {}
         return {**data, **{kind: still[kind] for kind in ("text/plain", "image/png") if kind in still}}, metadata
 
+    def _handle_msg(self, message: Any) -> None:
+        with self._traits_lock:
+            self._serving_page = True
+            try:
+                super()._handle_msg(message)
+            finally:
+                self._serving_page = False
+
+    def _publish(self, **traits: Any) -> None:
+        with self._traits_lock, self.hold_sync():
+            for name, value in traits.items():
+                setattr(self, name, value)
+
     def _show_case(self, case: Case, device: str, route: str) -> None:
         self._load(self._session.open_case(case, device, route))
         self._schedule()
@@ -138,7 +154,7 @@ class Explorer(anywidget.AnyWidget):
     def _quietly(self) -> Iterator[None]:
         self._listening = False
         try:
-            with self.hold_sync():
+            with self._traits_lock, self.hold_sync():
                 yield
         finally:
             self._listening = True
@@ -163,7 +179,7 @@ class Explorer(anywidget.AnyWidget):
             elif "op" in touched:
                 self._load(session.open_op(now), touched)
         except OpscopeError as problem:
-            self._problem = {"field": problem.field, "message": str(problem)}
+            self._publish(_problem={"field": problem.field, "message": str(problem)})
             return
         if touched:
             with self._quietly():
@@ -190,16 +206,17 @@ class Explorer(anywidget.AnyWidget):
 
     def _schedule(self, stop_current: bool = False) -> None:
         request = self._controls(), self._session.op, self._session.base, self._display()
-        if self.pinned and not self._session.pinned:
-            self._worker.wait()
         self._session.pin(self.pinned)
         self._worker.submit(lambda: self._update(*request), stop_current=stop_current)
+        # A change from code returns with its result; one from the page leaves the kernel free.
+        if not self._serving_page:
+            self._worker.wait()
 
     def _watch(self, stage: str, fraction: float) -> None:
         self._worker.checkpoint()
         if time.monotonic() - self._shown_at > _PROGRESS_SECONDS:
             self._shown_at = time.monotonic()
-            self._progress = {"stage": stage, "fraction": fraction}
+            self._publish(_progress={"stage": stage, "fraction": fraction})
 
     def _update(self, controls: views.Controls, op: Any, base: Case, display: views.Display) -> None:
         self._shown_at = time.monotonic()
@@ -208,21 +225,20 @@ class Explorer(anywidget.AnyWidget):
             with views.watching(self._watch):
                 if request != self._settled:
                     self._settled = None
-                    self._problem = self._attempt(controls, op, base)
+                    self._publish(_problem=self._attempt(controls, op, base))
                     self._settled = request
                 if session.canvas and not self._worker.has_waiting:
-                    with self.hold_sync():
-                        self._picture, self._verdict = session.picture(display), session.verdict()
-                    with self.hold_sync():
-                        self._code, self._routes = session.python(), session.routes(controls)
-                        self._panel = session.panel(display)
+                    self._publish(_picture=session.picture(display))
+                    self._publish(_verdict=session.verdict(), _code=session.python(), _routes=session.routes(controls))
+                    self._publish(_panel=session.panel(display))
         except Stopped:
             if not self._worker.has_waiting and self._settled is None:
-                self._settled, self._problem = request, {"field": "run", "message": "Cancelled. The last result stays."}
+                self._settled = request
+                self._publish(_problem={"field": "run", "message": "Cancelled. The last result stays."})
         except Exception as problem:  # On a thread, nobody else would ever see it.
-            self._problem = {"field": "run", "message": f"{type(problem).__name__}: {problem}"}
+            self._publish(_problem={"field": "run", "message": f"{type(problem).__name__}: {problem}"})
         finally:
-            self._progress = {}
+            self._publish(_progress={})
 
     def _attempt(self, controls: views.Controls, op: Any, base: Case) -> dict[str, Any]:
         try:

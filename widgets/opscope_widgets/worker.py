@@ -43,8 +43,12 @@ class Worker:
         return self._waiting is not None
 
     def wait(self) -> None:
-        while (thread := self._thread) and thread is not threading.current_thread():
-            thread.join()
+        try:
+            while (thread := self._thread) and thread is not threading.current_thread():
+                thread.join()
+        except KeyboardInterrupt:
+            self.stop()
+            raise
 
     def _drain(self) -> None:
         while True:

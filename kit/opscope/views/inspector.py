@@ -12,7 +12,7 @@ from ..runner.trial import Execution
 from ..runner.wording import amount
 from .charts import growth_chart
 
-_FEEDS_SHOWN = 6
+_FEEDS_SHOWN = 4
 
 
 def inspect(judgement: Judgement, index: int, flat: int | None) -> dict[str, Any]:

@@ -91,7 +91,7 @@ function stage(state, theme) {
       fill(heatmap.caption, shown.length > 1 && [h("b", i ? "Now " : "Pinned "), shown[i].caption]).title = shown[i].title;
       heatmap.show(shown[i], table, { ...picture.legend, marks: style.marks });
     });
-    node.dispatchEvent(new CustomEvent("opscope-painted", { bubbles: true, detail: latest }));
+    document.dispatchEvent(new CustomEvent("opscope-painted", { bubbles: true, detail: latest }));
   }
   state.watch("_picture", redraw);
 
