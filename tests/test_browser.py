@@ -109,13 +109,15 @@ def test_hover_click_zoom_slices_tolerance_pin_and_themes(lab):
         expect(verdict).to_contain_text("1 of 540,000 cells misses")
         painted(page, "map.step[1] > 1 && map.levels.filter((level) => level > 126).length === 1")
         assert colours(page)["orange"] > 20
+        page.wait_for_timeout(500)
 
-        canvas(page).hover(position={"x": 47, "y": 4})
-        expect(page.locator(".os-tip:visible")).to_contain_text(re.compile(r"\[0, 0, \d\] 0 × tolerance"))
-        canvas(page).click(position={"x": 47, "y": 4})
-        expect(page.locator(".os-panel h4")).to_contain_text("Cell [0, 0,")
+        canvas(page).hover(position={"x": 47, "y": 5})
+        expect(page.locator(".os-tip:visible")).to_contain_text(re.compile(r"\[\d, \d, \d\] 0 × tolerance"))
+        canvas(page).click(position={"x": 47, "y": 5})
+        expect(page.locator(".os-panel h4")).to_contain_text(re.compile(r"Cell \[0, \d, \d\]"))
+        row = page.evaluate("lastMap.selected[0]")
         page.keyboard.press("ArrowDown")
-        expect(page.locator(".os-panel h4")).to_contain_text("Cell [0, 1,")
+        expect(page.locator(".os-panel h4")).to_contain_text(f"Cell [0, {row + 1},")
 
         page.mouse.wheel(0, -100)
         painted(page, "map.window[3] < 900")

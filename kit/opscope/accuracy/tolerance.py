@@ -54,7 +54,7 @@ def _torch(output: Format, _: Workload) -> Tolerance:
 def _webnn(_: Format, work: Workload) -> Tolerance:
     n = work.terms
     ulp = {"add": 1, "mul": 1, "div": 2, "exp": 32, "reduce_sum": n, "reduce_mean": n + 2}
-    ulp |= {"mat_mul": 2 * n, "softmax": 3 * n + 3}
+    ulp |= {"matmul": 2 * n, "softmax": 3 * n + 3}
     if work.op not in ulp:
         raise UnsupportedError(f"The 'webnn' preset covers only {', '.join(ulp)}.", field="tolerance")
     return Tolerance(ulp=ulp[work.op])

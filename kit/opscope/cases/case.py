@@ -14,13 +14,18 @@ Input = Array | Fixture
 
 @dataclass(frozen=True, eq=False)
 class Expected:
-    """What a file says about one output. `left_to_right` asks for the sum in that order."""
+    """What a file says about one output.
+
+    `left_to_right` asks for the sum in that order. A `loose` one comes from a bare array: it may
+    have any dtype, and holds for whatever attributes the user supplies.
+    """
 
     format: Format
     shape: Shape
     values: Input | None = None
     tolerance: ToleranceSpec = None
     left_to_right: bool = False
+    loose: bool = False
 
 
 @dataclass(frozen=True, eq=False, repr=False)

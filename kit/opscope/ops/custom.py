@@ -76,6 +76,7 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
         infer=infer,
         reference=lambda *xs, **given: _called(reference, xs, given),
         bound=bound,
+        widens=False,
         routes=(),
         samples=(),
     )

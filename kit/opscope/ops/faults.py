@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from ..accuracy import Comparison, same_value
-from ..devices import Device
+from ..devices import NUMPY, Device
+from ..errors import UnsupportedError
 from ..formats import FLOAT16, FLOAT32, FORMATS, Array, Format, convert, widen
-from .op import Call
+from ..plans import HostProgram
+from .op import Call, as_tuple
 from .reference import Reference
 
 
@@ -76,6 +78,18 @@ class Suspect:
         derived = replace(self.comparison, tolerance=lambda: self.noise, stored=None)
         return derived.map(lambda cells: cells.fails, bool)
 
+    def on_host(self, route: str) -> Array | None:
+        """What one of the op's NumPy routes gives, widened; None where it does not apply."""
+        assert self.truth
+        found = next(one for one in self.truth.op.routes if (one.name, one.backend) == (route, "numpy"))
+        try:
+            program = found.program(self.call, NUMPY)
+        except UnsupportedError:
+            return None
+        assert isinstance(program, HostProgram)
+        outputs = as_tuple(program.function(*(tensor.array for tensor in self.call.inputs)))
+        return widen(convert(outputs[self.index], self.format))
+
     def reproduces(self, predicted: Any, slack: Any = None) -> Array:
         """Where the output is the prediction, give or take `slack`, which defaults to rounding noise."""
         predicted = np.broadcast_to(predicted, self.output.shape)
@@ -106,6 +120,16 @@ def overflow(what: str, peak: Callable[..., Array], remedy: str) -> Fault:
             if cells.any():
                 story = f"{what} overflowed on the way: {accumulator} ends at {accumulator.max:.3g}"
                 yield Explanation("overflow", cells, story, remedy)
+
+    return explain
+
+
+def reproduced_by(route: str, cause: str, story: str, remedy: str) -> Fault:
+    """The fault that one of the op's NumPy pitfall routes commits, where that route gives the same values."""
+
+    def explain(suspect: Suspect) -> Iterator[Explanation]:
+        if (predicted := suspect.on_host(route)) is not None:
+            yield Explanation(cause, suspect.reproduces(predicted), story, remedy, systematic=True)
 
     return explain
 

@@ -108,6 +108,10 @@ class Op:
     samples: tuple[Case, ...]
     inplace: bool = False
     elementwise: bool = False
+    # Whether the reference also runs on scalars wider than float64.
+    widens: bool = True
+    # The op that someone who passes this one a single input probably means.
+    mistaken_for: str = ""
 
     def input_names(self, count: int) -> list[str]:
         """The names of `count` inputs by position, constants included."""
@@ -163,6 +167,19 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
 
 def shape_error(message: str) -> OpscopeError:
     return OpscopeError(message, field="shape")
+
+
+def broadcast_shape(*shapes: Shape) -> Shape:
+    try:
+        return np.broadcast_shapes(*shapes)
+    except ValueError:
+        listed = " and ".join(str(list(shape)) for shape in shapes)
+        raise shape_error(f"The shapes {listed} do not broadcast: from the right, sizes must be equal or 1.") from None
+
+
+def check_broadcasts_to(name: str, shape: Shape, target: Shape) -> None:
+    if broadcast_shape(shape, target) != target:
+        raise shape_error(f"{name} has the shape {list(shape)}, which does not broadcast to {list(target)}.")
 
 
 def shared_format(*specs: Spec) -> Format:

@@ -34,7 +34,8 @@ class Reference:
         for spec, exact in zip(self.call.outputs, self._apply(self.op.reference, *inputs), strict=True):
             exact = np.asarray(exact).reshape(spec.shape)
             if spec.format.is_float:
-                values.append(convert(exact, FLOAT64))
+                # An exact op's answer is a value of the output format, such as a rounded constant.
+                values.append(convert(exact if self.op.bound else convert(exact, spec.format), FLOAT64))
                 continue
             values.append(np.array(widen(convert(exact, spec.format))))
             if exact.dtype.kind == "f":
@@ -76,8 +77,8 @@ class Reference:
             return as_tuple(function(*arguments, **self.call.attrs))
 
     def _go_wider(self) -> None:
-        if self.op.family == "custom":
-            self.notes.append("Your reference runs in float64, so it is no better than a float64 output.")
+        if not self.op.widens:
+            self.notes.append("This reference runs in float64, so it is no better than a float64 output.")
             return
         if self.call.outputs[0].size * (1 if self.op.shares_sums else self.op.terms(self.call)) > WIDE_LIMIT:
             self._trusted = False

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
-from ..devices import Device
+from ..devices import Device, HostDevice
 from ..errors import UnsupportedError
-from ..plans import Plan, Program
+from ..formats import Array, convert, format_of
+from ..plans import HostProgram, Plan, Program
 from .op import Call
 
 Test = Callable[[Call, Device], bool]
@@ -23,7 +26,12 @@ class Need:
 
 FLOAT_INPUT = Need("a float dtype", lambda call, _: call.inputs[0].format.is_float)
 NARROW_INPUT = Need("a dtype of at most 32 bits", lambda call, _: call.inputs[0].format.bits <= 32)
+CONTIGUOUS = Need("contiguous inputs", lambda call, _: all(x.view.is_contiguous for x in call.inputs))
 SUBGROUPS = Need("a device with subgroups", lambda _, device: "subgroup" in device.features)
+
+
+def never(*_: object) -> bool:
+    return False
 
 
 def on_gpu(_: Call, device: Device) -> bool:
@@ -63,6 +71,27 @@ class Route:
         """Why the route applies."""
         met = f"; the case has {' and '.join(need.text for need in self.needs)}" if self.needs else ""
         return f"{self.summary}{met}{f'; {self.detail(call)}' if self.detail else ''}"
+
+
+def host_route(
+    name: str,
+    summary: str,
+    kernel: Callable[..., Any],
+    depth: Callable[[Call], int] | None = None,
+    **more: Any,
+) -> Route:
+    """A NumPy route. `kernel(call, settle, *inputs)` passes operands and results of arithmetic through `settle`."""
+
+    def build(call: Call, device: Device) -> HostProgram:
+        assert isinstance(device, HostDevice)
+        return HostProgram(partial(kernel, call, device.settle), depth(call) if depth else None)
+
+    return Route(name, "numpy", summary, build, **more)
+
+
+def working(values: Array) -> Array:
+    """The values in the format that routes compute them in."""
+    return convert(values, format_of(values).working)
 
 
 def _check_fits(plan: Plan, device: Device) -> None:

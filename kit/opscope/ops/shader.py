@@ -7,7 +7,7 @@ and `load_x(at)`, and for an output `put_x(at, bits)` and `store_x(at, value)`. 
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
 from pathlib import Path
@@ -16,11 +16,13 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from ..errors import UnsupportedError
 from ..formats import FORMATS, Format, convert
-from ..plans import Binding, Buffer, Pass, View, fuse, grid
+from ..plans import Binding, Buffer, Pass, View, fuse, grid, halves
 from .op import Call
 
 _FEATURES = {"shader-f64": r"\bf64\b", "shader-int64": r"\b[iu]64\b", "subgroup": r"\bsubgroup[A-Z]"}
+_MAX_CUTS = 64
 _DECLARATION = re.compile(r"\b(?:fn|struct|alias|const|var(?:<[^>]*>)?) (\w+)")
 
 
@@ -107,6 +109,34 @@ def dispatch(
     return Pass(label, source, bindings, words, grid(workgroups), features)
 
 
+def pieces(tensors: Mapping[str, Operand], limit: int) -> Iterator[tuple[int, dict[str, Operand]]]:
+    """Operands of one shape, cut along their leading axes until each fits a binding.
+
+    Each piece comes with the flat position of its first element.
+    """
+    if all(x.buffer.size <= limit for x in tensors.values()):
+        yield 0, dict(tensors)
+        return
+    fused = dict(zip(tensors, fuse(*(x.view for x in tensors.values())), strict=True))
+    shape = next(iter(fused.values())).shape
+    pending, count = [tuple(map(range, shape))], 0
+    while pending:
+        box = pending.pop()
+        piece = {name: x.seen_as(fused[name].boxed(box)).narrowed() for name, x in tensors.items()}
+        if all(x.buffer.size <= limit for x in piece.values()):
+            yield View.contiguous(shape).boxed(box).offset, piece
+        elif (count := count + 1) > _MAX_CUTS:
+            raise UnsupportedError(f"needs each tensor of this layout to fit one binding of {limit:,} bytes")
+        else:
+            pending += reversed(halves(box, next(axis for axis, part in enumerate(box) if len(part) > 1)))
+
+
+def words_of(name: str, value: Any, target: Format) -> dict[str, int]:
+    """A number as uniforms, which the template macro `number` reads back as the format's bits."""
+    bits = int(target.to_bits(convert(np.array([value]), target))[0])
+    return {name: bits & 0xFFFFFFFF, f"{name}_high": bits >> 32}
+
+
 def groups(count: int, size: int) -> int:
     return -(-count // size)
 
@@ -121,6 +151,12 @@ def _code(value: float, target: Format) -> int:
     return int(target.to_bits(convert(np.array([value]), target))[0])
 
 
+def _pair(value: float, working: Format) -> str:
+    """A constant as the nearest value of the working format, and the rest."""
+    high = float(convert(np.array(value), working))
+    return f"Pair({high!r}, {value - high!r})"
+
+
 _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent, encoding="utf-8"),
     undefined=jinja2.StrictUndefined,
@@ -128,6 +164,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"FORMATS": FORMATS, "math": math, "code": _code, "wgsl_type": wgsl_type}
+_templates.globals["pair"] = _pair
 _templates.filters |= {"u32": lambda n: f"{n:#x}u", "word": lambda n, bits: f"{n:#x}{'lu' if bits == 64 else 'u'}"}
 
 

@@ -139,7 +139,11 @@ def _stored_against_reference(run: Execution, index: int, stored: Array) -> Comp
     truth = run.trial.reference
     worst_order = truth.model(index, math.inf)
     return Comparison(
-        stored, truth.values[index], lambda: truth.allowance(index, worst_order), None, truth.residuals[index]
+        convert(stored, worst_order.output),
+        truth.values[index],
+        lambda: truth.allowance(index, worst_order),
+        None,
+        truth.residuals[index],
     )
 
 
@@ -149,7 +153,7 @@ def _comparison(run: Execution, index: int, expected: Expected | None, tolerance
     model = truth.model(index, run.program.depth)
     stored = None
     if expected:
-        if (expected.format, expected.shape) != (spec.format, spec.shape):
+        if expected.shape != spec.shape or (expected.format is not spec.format and not expected.loose):
             raise OpscopeError(
                 f"The case expects output {index} to be {expected.format} {list(expected.shape)}, and "
                 f"{op.name} gives {spec.format} {list(spec.shape)}. Check its attributes and shapes."

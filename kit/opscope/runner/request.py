@@ -33,6 +33,11 @@ def make_case(
     record = (
         custom_op(case.op, len(case.inputs), {**case.attrs, **dict(pairs)}) if callable(case.op) else find_op(case.op)
     )
+    if record.mistaken_for and len(inputs) == 1:
+        raise OpscopeError(
+            f"{record.name!r} works element by element across several inputs. To reduce one, use {record.mistaken_for!r}.",
+            field="op",
+        )
 
     named = list(zip(record.input_names(len(case.inputs)), case.inputs, strict=True))
     constants = [(name, value) for name, value in named if record.attribute(name) and value is not None]
@@ -64,7 +69,9 @@ def make_case(
         inplace=case.inplace if inplace is None else bool(inplace),
         tolerance=case.tolerance if tolerance is None else tolerance,
         # What a file expects holds only for the file's own inputs and attributes.
-        expected=case.expected if same_values and own | given == own else (),
+        expected=case.expected
+        if same_values and (own | given == own or any(e and e.loose for e in case.expected))
+        else (),
     )
 
 

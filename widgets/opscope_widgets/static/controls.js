@@ -3,6 +3,8 @@
 function field(name, label, control, grow = 1) {
   control.setAttribute("aria-label", label);
   control.dataset.key = name;
+  // JupyterLab swallows Enter before a text box can turn it into a change.
+  control.addEventListener("keydown", (event) => event.key === "Enter" && control.dispatchEvent(new Event("change")));
   return h("label.field", { "data-field": name, style: `flex-grow:${grow}` }, h("span", label), control);
 }
 

@@ -38,6 +38,8 @@ class Rows:
     @classmethod
     def of(cls, shape: Shape, attrs: Mapping[str, Any]) -> "Rows":
         rank = len(shape)
+        if not attrs:  # The global pools have no attributes: they reduce the spatial axes.
+            return cls(shape, tuple(range(2, rank)), keepdims=True)
         if "axis" in attrs:
             # As in NumPy, a scalar is its own row.
             axes = () if rank == 0 and attrs["axis"] in (0, -1) else (axis_in(rank, attrs["axis"]),)

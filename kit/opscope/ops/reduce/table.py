@@ -221,3 +221,15 @@ OPS = (
     _index("arg_max", "largest", Recipe("max", finish="index"), np.argmax),
     _index("arg_min", "smallest", Recipe("min", finish="index"), np.argmin),
 )  # fmt: skip
+
+
+def global_pool(name: str, reduction: str, summary: str) -> Op:
+    """A reduction over every axis after the batch and the channels."""
+    samples = (
+        sample("image", fixture("normal", (12, 20, 9, 7))),
+        sample("special values", fixture("special", (4, 5, 6))),
+    )
+    base = next(op for op in OPS if op.name == reduction)
+    return replace(
+        base, name=name, family="window", summary=summary, inputs=("x",), attributes=(), kinds=FLOATS, samples=samples
+    )

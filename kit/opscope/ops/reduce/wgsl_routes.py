@@ -7,7 +7,20 @@ from ...devices import Device
 from ...formats import Format
 from ...plans import Plan, fuse
 from ..op import Call
-from ..route import FLOAT_INPUT, FLUSH, NARROW_INPUT, OVERFLOW, SUBGROUPS, WRAP, Need, Route, Test, on_gpu
+from ..route import (
+    CONTIGUOUS,
+    FLOAT_INPUT,
+    FLUSH,
+    NARROW_INPUT,
+    OVERFLOW,
+    SUBGROUPS,
+    WRAP,
+    Need,
+    Route,
+    Test,
+    never,
+    on_gpu,
+)
 from .numpy_routes import INTEGER_INPUT
 from .planner import Kernel, plan
 from .rows import Recipe, Rows
@@ -40,7 +53,6 @@ def _long_or_few_rows(call: Call, device: Device) -> bool:
     return on_gpu(call, device) or rows.terms > 4096 or (rows.outputs < 8 and rows.terms >= 256)
 
 
-_DENSE = Need("a contiguous input", lambda call, _: call.inputs[0].view.is_contiguous)
 _LAST = _rows("only trailing axes reduced", lambda rows: rows.pattern in ("KR", "R"))
 _SUFFIX = _rows("two or more axes reduced", lambda rows: len(rows.reduced) > 1)
 _FIRST = _rows("only leading axes reduced", lambda rows: rows.pattern == "RK")
@@ -59,14 +71,10 @@ def _always(*_: object) -> bool:
     return True
 
 
-def _never(*_: object) -> bool:
-    return False
-
-
 # Name, summary, kernel, needs, and where `auto` prefers it. Earlier rows win.
 _GENERIC: tuple[tuple[str, str, Kernel, tuple[Need, ...], Test], ...] = (
     ("all_axes_flat", "workgroups reduce slices of the flat input, and a second pass combines them",
-     Kernel(1, 64, split=True), (_ALL, _DENSE, _LONG), _always),
+     Kernel(1, 64, split=True), (_ALL, CONTIGUOUS, _LONG), _always),
     ("split_k", "workgroups reduce slices of 16 columns, and a second pass combines them",
      Kernel(16, 4, split=True), (_FIRST, _LONG), _always),
     ("middle_split_narrow", "many threads share each of a few columns, in two passes",
@@ -74,15 +82,15 @@ _GENERIC: tuple[tuple[str, str, Kernel, tuple[Need, ...], Test], ...] = (
     ("middle_split_wide", "a few threads share each of 32 columns, in two passes",
      Kernel(32, 4, split=True), (_MIDDLE, _WIDE, _LONG), _always),
     ("subgroup_rows", "a subgroup reduces each row, with shuffles",
-     Kernel(8, 64, subgroups=True), (_LAST, _DENSE, _terms_from(32), NARROW_INPUT, SUBGROUPS), _long_or_few_rows),
+     Kernel(8, 64, subgroups=True), (_LAST, CONTIGUOUS, _terms_from(32), NARROW_INPUT, SUBGROUPS), _long_or_few_rows),
     ("contiguous_suffix", "the trailing axes fuse into one row, which 64 threads reduce",
-     Kernel(1, 64), (_LAST, _SUFFIX, _DENSE, _terms_from(64)), _long_or_few_rows),
+     Kernel(1, 64), (_LAST, _SUFFIX, CONTIGUOUS, _terms_from(64)), _long_or_few_rows),
     ("workgroup_tree", "256 threads reduce each row, through a tree in shared memory",
      Kernel(1, 256), (_LAST, _terms_from(64)), _long_or_few_rows),
     ("last_axis_vec4", "a thread reduces each row, four elements a load",
-     Kernel(64, unroll=4, vector=True), (_LAST, _DENSE, _QUADS, NARROW_INPUT), _always),
+     Kernel(64, unroll=4, vector=True), (_LAST, CONTIGUOUS, _QUADS, NARROW_INPUT), _always),
     ("last_axis_scalar", "a thread reduces each row, into four accumulators",
-     Kernel(64, unroll=4), (_LAST, _DENSE), _always),
+     Kernel(64, unroll=4), (_LAST, CONTIGUOUS), _always),
     ("first_axis_tiled", "a workgroup reduces a tile of 16 columns, 16 threads a column",
      Kernel(16, 16), (_COLUMNS, _terms_from(32)), on_gpu),
     ("multi_axis_cooperative", "64 threads share each output, and walk the reduced axes together",
@@ -92,7 +100,7 @@ _GENERIC: tuple[tuple[str, str, Kernel, tuple[Need, ...], Test], ...] = (
     ("strided", "a thread reduces each output, for any axes and strides",
      Kernel(64, unroll=2), (), _always),
     ("ordered", "a thread goes strictly from left to right, whatever the compiler would rewrite",
-     Kernel(64, ordered=True), (), _never),
+     Kernel(64, ordered=True), (), never),
 )  # fmt: skip
 
 
@@ -124,7 +132,7 @@ def wgsl_routes(recipe: Recipe) -> list[Route]:
 
     def special(name: str, summary: str, algebra: str, *needs: Need, pitfall: str = "") -> Route:
         kernel = Kernel(64, ordered=True) if pitfall else Kernel(8, 8, split=True)
-        return Route(name, "wgpu", summary, builder(kernel, algebra), needs, pitfall=pitfall, preferred=_never)
+        return Route(name, "wgpu", summary, builder(kernel, algebra), needs, pitfall=pitfall, preferred=never)
 
     gaps = (FLUSH, OVERFLOW, WRAP) if sums else ()
     extra = (squares_fit,) if recipe.finish == "sqrt" else ()

@@ -13,7 +13,7 @@ fn exp_parts(x: T, tail: T) -> Scaled {
   let bounded = clamp(x, T(-{{ 1500 if wide else 200 }}), T({{ 1500 if wide else 200 }}));
   let k = opaque(floor(bounded * {{ 1 / math.log(2) }} + 0.5));
   let head = opaque(bounded - opaque(k * LN2_HIGH));
-  let rest = opaque(tail - k * LN2_LOW);
+  let rest = opaque(select(T(0), tail, bounded == x) - k * LN2_LOW);
   let r = opaque(head + rest);
   return Scaled(opaque(head + opaque(rest + opaque(r * r * exp_series(r)))), i32(k));
 }

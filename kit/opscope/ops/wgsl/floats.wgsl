@@ -59,6 +59,8 @@ fn scaled_add(a: Scaled, b: Scaled) -> Scaled {
 fn scaled_mul(a: Scaled, b: Scaled) -> Scaled { return scaled(a.m * b.m, a.e + b.e); }
 fn scaled_div(a: Scaled, b: Scaled) -> Scaled { return scaled(safe_div(a.m, b.m), a.e - b.e); }
 
+fn as_float16(x: T) -> T { return T(decode_float16(encode_float16(f32(x)))); }
+
 // A product as its rounded value and the exact remainder (Dekker).
 fn two_product(a: T, b: T) -> vec2<T> {
   let x = halves_of(a);

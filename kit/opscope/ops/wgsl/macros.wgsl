@@ -32,3 +32,28 @@ fn main(
     workgroupBarrier();
   }
 {%- endmacro %}
+
+
+{# The same, with coefficients and sums as pairs. #}
+{% macro pair_series(name, terms, F) %}
+fn {{ name }}(z: Pair) -> Pair {
+  var coefficients = array(
+{% for k in range(terms - 1, -1, -1) %}
+    {{ pair(caller(k) | float, F) }},
+{% endfor %}
+  );
+  var sum = Pair(0.0);
+  for (var k = 0; k < {{ terms }}; k++) { sum = pair_add(pair_mul(sum, z), coefficients[k]); }
+  return sum;
+}
+{% endmacro %}
+
+{# The bits of a number that `words_of` put into the uniforms. #}
+{% macro number(name, format) %}{{ "vec2(params.%s, params.%s_high)" % (name, name) if format.bits == 64 else "params." ~ name }}{% endmacro %}
+
+{# An entry point with a thread for each `i` under params.count. #}
+{% macro each(size=64) %}
+{{ entry(size) }}
+  let i = group * {{ size }}u + thread;
+  if (i >= params.count) { return; }
+{%- endmacro %}

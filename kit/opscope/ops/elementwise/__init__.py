@@ -1,0 +1,10 @@
+"""Ops that work element by element, with broadcasting. Each is one `Elementwise` record."""
+
+from .activations import ACTIVATIONS
+from .arithmetic import ARITHMETIC
+from .build import as_op
+from .functions import FUNCTIONS
+
+OPS = (*map(as_op, (*FUNCTIONS, *ARITHMETIC)), *(as_op(record, "activation") for record in ACTIVATIONS))
+
+__all__ = ["OPS"]

@@ -1,0 +1,159 @@
+"""Arithmetic, comparisons, logic and selection."""
+
+import operator
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from ...accuracy import ErrorModel
+from ...cases import fixture
+from ...formats import Array, format_of
+from ..attributes import REQUIRED, Attribute
+from ..exact import as_float, truncated_quotient
+from ..op import ANY, FLOATS, INTEGERS, NUMBERS, sample
+from . import promises
+from .record import Elementwise
+from .routes import limit
+
+_BOOL = frozenset({"bool"})
+
+
+def _is_whole(x: Array) -> bool:
+    return x.dtype.kind in "iu"
+
+
+def _power(x: Array, y: Array) -> Array:
+    if not _is_whole(x):
+        return np.power(x, y if y.dtype.kind in "fO" else y.astype(np.float64))
+    if not _is_whole(y):
+        return np.power(as_float(x), y)
+    # Only the low 64 bits can survive, and 1 / x**n has an integer part only for a base of 1 or -1.
+    exact = np.frompyfunc(lambda base, n: pow(base, abs(n), 2**64) if n >= 0 or abs(base) == 1 else 0, 2, 1)
+    return exact(x.astype(object), y.astype(object)).astype(np.uint64).view(x.dtype if x.itemsize == 8 else np.int64)
+
+
+def _power_on_host(x: Array, y: Array) -> Array:
+    if _is_whole(x) and _is_whole(y):
+        return np.where(
+            (y >= 0) | (np.abs(x) == 1), np.power(x, np.abs(y).astype(np.uint64), dtype=np.uint64, casting="unsafe"), 0
+        )
+    return np.power(x, y)
+
+
+def _shift(x: Array, y: Array, direction: str) -> Array:
+    count = np.where((y < 0) | (y > 64), 64, y).astype(object)
+    return x.astype(object) << count if direction == "LEFT" else x.astype(object) >> count
+
+
+def _larger(a: Array, b: Array) -> Array:
+    """IEEE's maximum: NaN wins, and +0 is above -0."""
+    return np.where((a == b) & np.signbit(a), b, np.where(a == b, a, np.maximum(a, b)))
+
+
+def _smaller(a: Array, b: Array) -> Array:
+    return np.where((a == b) & np.signbit(b), b, np.where(a == b, a, np.minimum(a, b)))
+
+
+def clip(x: Array, min: float | None, max: float | None) -> Array:
+    low, high = (
+        np.array(limit(value, side, format_of(x))).astype(x.dtype) for value, side in ((min, "min"), (max, "max"))
+    )
+    return _smaller(_larger(x, low), high)
+
+
+def _summing(model: ErrorModel, _: Array, *terms: Array) -> Array:
+    return sum(np.abs(x) * model.growth(len(terms)) for x in terms) + np.zeros(())
+
+
+def _two(name: str, formula: str, summary: str, reference: Callable[..., Any], wgsl: Any, **more: Any) -> Elementwise:
+    return Elementwise(name, formula, summary, reference, wgsl, **{"inputs": ("a", "b"), "kinds": NUMBERS, **more})
+
+
+def _test(name: str, symbol: str, reference: Callable[..., Any], wgsl: str, builtin: str, **more: Any) -> Elementwise:
+    ties = sample("ties and subnormals", fixture("values", (6, 1), values=_TIES), fixture("values", (6,), values=_TIES))
+    summary = f"Whether a {symbol} b. Subnormals keep their order, and NaN equals nothing."
+    return _two(
+        name, f"a {symbol} b", summary, reference, wgsl, ulp=0, boolean=True, builtin=builtin, samples=(ties,), **more
+    )
+
+
+def _logic(name: str, reference: Callable[..., Any], symbol: str) -> Elementwise:
+    return _two(name, f"a {name} b", f"Logical {name}.", reference, f"a {symbol} b", kinds=_BOOL, ulp=0)
+
+
+def _bitwise(name: str, reference: Callable[..., Any], symbol: str) -> Elementwise:
+    return _two(
+        f"bitwise_{name}", f"a {symbol} b", f"Bitwise {name}.", reference, f"a {symbol} b", kinds=INTEGERS, ulp=0
+    )
+
+
+def _several(name: str, formula: str, noun: str, reference: Callable[..., Any], wgsl: str, **more: Any) -> Elementwise:
+    summary = f"The {noun} of several inputs, element by element."
+    return Elementwise(
+        name, formula, summary, reference, wgsl, inputs=("data*",), mistaken_for=f"reduce_{name}", **more
+    )
+
+
+_TIES = [0.0, -0.0, 1e-40, 2e-40, 1.0, "NaN"]
+
+ARITHMETIC = (
+    _two("add", "a + b", "The sum. Integers wrap around.", operator.add, "a + b", ulp=1),
+    _two("sub", "a − b", "The difference. Integers wrap around.", operator.sub, "a - b", ulp=1),
+    _two("mul", "a × b", "The product. Integers wrap around.", operator.mul, "a * b", ulp=1),
+    _two(
+        "div", "a / b", "The quotient. Integers truncate, and give 0 for a divisor of 0.",
+        lambda a, b: truncated_quotient(a, b) if _is_whole(a) else a / b, "safe_div(a, b)",
+        numpy=lambda a, b: (a - np.fmod(a, b)) // b if _is_whole(a) else a / b, builtin="a / b", promise=promises.divide,
+    ),
+    _two(
+        "mod", "a mod b", "The remainder, with the sign of b; with fmod, with the sign of a. For integers, 0 where b is 0.",
+        lambda a, b, fmod: np.fmod(a, b) if fmod else np.mod(a, b),
+        {0: "floored_remainder(a, b)", 1: "truncated_remainder(a, b)"},
+        attributes=(Attribute("fmod", "flag", 0),), ulp=1, widens=False,
+        samples=(sample("fmod", fixture("uniform", (24, 32), low=-99, high=99), fixture("uniform", (32,), low=-9, high=9), fmod=1),),
+    ),
+    _two(
+        "pow", "xʸ", "The power, with C's answers for negative bases and special values.", _power, "safe_pow(x, y)",
+        inputs=("x", "y"), own_dtype="y", numpy=_power_on_host, float64=False, builtin="pow(x, y)", promise=promises.power, domain=(0, 9),
+        samples=(sample("negative bases", fixture("linspace", (41, 1), start=-5, end=5), fixture("linspace", (33,), start=-8, end=8)),),
+    ),
+    _several("max", "max(x₀, x₁, …)", "largest", lambda *xs: reduce(_larger, xs), "safe_max(a, b)", kinds=NUMBERS, ulp=0, builtin="max(a, b)"),
+    _several("min", "min(x₀, x₁, …)", "smallest", lambda *xs: reduce(_smaller, xs), "safe_min(a, b)", kinds=NUMBERS, ulp=0, builtin="min(a, b)"),
+    _several("sum", "x₀ + x₁ + …", "sum", lambda *xs: reduce(operator.add, xs), "a + b", kinds=NUMBERS, ulp=1, slack=_summing),
+    _several(
+        "mean", "(x₀ + x₁ + …) / n", "mean", lambda *xs: reduce(operator.add, xs) / len(xs), "a + b",
+        kinds=FLOATS, ulp=3, slack=lambda model, y, *xs: _summing(model, y, *xs) / len(xs),
+    ),
+    _test("equal", "=", operator.eq, "equal(a, b)", "a == b", kinds=ANY),
+    _test("not_equal", "≠", operator.ne, "!equal(a, b)", "a != b", kinds=ANY),
+    _test("less", "<", operator.lt, "less(a, b)", "a < b"),
+    _test("less_or_equal", "≤", operator.le, "less(a, b) || equal(a, b)", "a <= b"),
+    _test("greater", ">", operator.gt, "less(b, a)", "a > b"),
+    _test("greater_or_equal", "≥", operator.ge, "less(b, a) || equal(a, b)", "a >= b"),
+    Elementwise("not", "not x", "Logical negation.", np.logical_not, "x ^ 1u", kinds=_BOOL, ulp=0),
+    _logic("and", np.logical_and, "&"),
+    _logic("or", np.logical_or, "|"),
+    _logic("xor", np.logical_xor, "^"),
+    Elementwise("bitwise_not", "~x", "Flips every bit.", np.invert, "~x", kinds=INTEGERS, ulp=0),
+    _bitwise("and", operator.and_, "&"),
+    _bitwise("or", operator.or_, "|"),
+    _bitwise("xor", operator.xor, "^"),
+    _two(
+        "bit_shift", "x << y, x >> y", "Shifts the bits. A count that is negative or past the width shifts them all out.",
+        _shift, {"LEFT": "shift_left(x, y)", "RIGHT": "shift_right(x, y)"},
+        numpy=lambda x, y, direction: np.left_shift(x, y) if direction == "LEFT" else np.right_shift(x, y),
+        inputs=("x", "y"), attributes=(Attribute("direction", "text", REQUIRED, ("LEFT", "RIGHT")),), kinds=INTEGERS, ulp=0, domain=(0, 70),
+        samples=(sample("right", fixture("normal", (8, 1), dtype="int32"), fixture("linspace", (70,), dtype="int32", start=-2, end=67), direction="RIGHT"),),
+    ),
+    Elementwise(
+        "clip", "min(max(x, min), max)", "Keeps the value between two bounds.", clip, "clip(x, low, high)", aliases=("clamp",),
+        inputs=("x",), attributes=(Attribute("min", "number"), Attribute("max", "number")), kinds=NUMBERS, ulp=0, builtin="clamp(x, low, high)",
+        samples=(sample("both bounds", fixture("special", (24, 32)), min=0.2, max=1.4),),
+    ),
+    Elementwise(
+        "where", "x if condition else y", "Chooses between two inputs.", np.where, "select(y, x, condition != 0u)",
+        inputs=("condition", "x", "y"), own_dtype="condition", kinds=ANY, ulp=0,
+    ),
+)  # fmt: skip

@@ -1,0 +1,100 @@
+"""From an `Elementwise` record to a whole Op."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ...accuracy import ErrorModel
+from ...cases import Case, fixture
+from ...errors import UnsupportedError
+from ...formats import FLOAT64, FORMATS, Array
+from ..faults import overflow
+from ..op import FLOATS, Call, Op, Spec, broadcast_shape, sample, shared_format
+from .faults import builtin_fault, textbook_fault
+from .record import Elementwise
+from .routes import routes_of
+
+_NUDGE = 2.0**-30
+
+
+def as_op(record: Elementwise, family: str = "elementwise") -> Op:
+    def infer(*specs: Spec, **_: Any) -> Spec:
+        names = record.inputs if len(record.inputs) == len(specs) else [""] * len(specs)
+        shared = shared_format(
+            *(spec for name, spec in zip(names, specs, strict=True) if not name or name != record.own_dtype)
+        )
+        if record.own_dtype == "condition" and specs[0].format.kind != "bool":
+            raise UnsupportedError(f"The condition must be bool, not {specs[0].format}.", field="dtype")
+        return Spec(broadcast_shape(*(spec.shape for spec in specs)), FORMATS["bool"] if record.boolean else shared)
+
+    def reference(*inputs: Array, **attrs: Any) -> Array:
+        return record.reference(*map(np.atleast_1d, inputs), **attrs)
+
+    def bound(model: ErrorModel, result: Array, *inputs: Array, **attrs: Any) -> Array:
+        error = model.ulps(result, record.ulp)
+        if record.widened and model.output is FLOAT64:
+            # No route has a wider format to compose in, so each step's rounding counts as the input's.
+            nudged = reference(inputs[0] * (1 + _NUDGE), *inputs[1:], **attrs).reshape(result.shape)
+            error = 2 * error + 4 * model.u * np.nan_to_num(np.abs(nudged - result) / _NUDGE, posinf=0)
+        return error + record.slack(model, result, *inputs, **attrs) if record.slack else error
+
+    def feeds(call: Call, output: int) -> dict[int, Array]:
+        shape = call.outputs[0].shape
+        return {i: np.broadcast_to(call.positions(i), shape).flat[[output]] for i in range(len(call.inputs))}
+
+    repeats = record.inputs[-1].endswith("*")
+    summing = overflow(
+        "the sum", lambda *xs: sum(np.where(np.isfinite(x), np.abs(x), 0) for x in xs), "Scale the inputs first."
+    )
+    constants = tuple(f"{attribute.name}?" for attribute in record.attributes if attribute.kind == "number")
+    return Op(
+        name=record.name,
+        family=family,
+        summary=record.summary,
+        formula=record.formula,
+        inputs=record.inputs + constants,
+        attributes=record.attributes,
+        aliases=record.aliases,
+        kinds=record.kinds,
+        fixed=("condition",),
+        infer=infer,
+        reference=reference,
+        bound=bound if record.ulp else None,
+        wgsl_bound=record.promise,
+        feeds=feeds,
+        faults=(*textbook_fault(record), *builtin_fault(record), *[summing] * bool(repeats and record.ulp)),
+        routes=routes_of(record),
+        samples=(*record.samples, *_samples(record)),
+        inplace=not record.boolean and record.own_dtype != "condition",
+        elementwise=True,
+        widens=record.widens,
+        mistaken_for=record.mistaken_for,
+    )
+
+
+def _samples(record: Elementwise) -> Iterator[Case]:
+    names = ("a", "b", "c") if record.inputs[-1].endswith("*") else record.inputs
+    dtype = "float32" if record.kinds & FLOATS else "int32" if "int" in record.kinds else "bool"
+    low, high = record.domain
+    required = {a.name: a.choices[0] for a in record.attributes if a.required}
+
+    def case(title: str, kind: str, *shapes: tuple[int, ...], **params: Any) -> Case:
+        inputs = []
+        for i, name in enumerate(names):
+            shape = shapes[min(i, len(shapes) - 1)]
+            if name == "condition" or dtype == "bool":
+                inputs.append(fixture("cycle", shape, dtype="bool", values=[1, 0, 0, 1, 1][i:]))
+            else:
+                inputs.append(fixture(kind, shape, dtype=dtype, seed=i, **params))
+        return sample(title, *inputs, **required)
+
+    if len(names) == 1:
+        yield case("a sweep", "linspace", (64, 128), start=low, end=high)
+    else:
+        yield case("random values", "uniform", (64, 128), low=low, high=high)
+        yield case("broadcast", "uniform", (3, 1, 7), (5, 1), low=low, high=high)
+    yield case("special values", "special", (9, 7), share=0.6)
+    yield case("every magnitude", "log_uniform", (31, 33))
+    yield case("empty", "normal", (0, 3))
+    yield case("scalar", "uniform", (), low=low, high=high)

@@ -1,0 +1,186 @@
+"""The routes that every elementwise op gets."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...devices import Device
+from ...errors import UnsupportedError
+from ...formats import FLOAT64, Array, Format, convert, widen
+from ...plans import Ownership, Pass, Plan, View, fuse
+from ..op import Call
+from ..orders import Settle
+from ..route import CONTIGUOUS, FLOAT_INPUT, FLUSH, OVERFLOW, Need, Route, host_route, working
+from ..shader import Operand, dispatch, groups, operands, pieces, words_of
+from .record import Elementwise, Formula
+
+_THREADS = 64
+
+_SAME_SHAPE = Need("inputs of one shape", lambda call, _: all(x.shape == call.outputs[0].shape for x in call.specs))
+_BROADCASTS = Need("an input to broadcast", lambda call, device: not _SAME_SHAPE.holds(call, device))
+_QUADS = Need(
+    "aligned elements of at most 32 bits",
+    lambda call, _: all(x.view.offset == 0 and x.format.bits <= 32 for x in call.inputs),
+)
+_NARROW = Need("a dtype of at most 32 bits", lambda call, _: all(x.format.bits <= 32 for x in call.inputs))
+
+
+def _on_host(record: Elementwise, formula: Formula, widened: bool, call: Call, settle: Settle, *inputs: Array) -> Array:
+    operands = [np.atleast_1d(x if x.dtype == bool else working(x)) for x in inputs]
+    if not record.ulp:
+        return np.reshape(formula(*operands, **call.attrs), call.outputs[0].shape)
+    result = formula(*(widen(settle(x)) if widened else settle(x) for x in operands), **call.attrs)
+    return settle(convert(result, call.outputs[0].format.working)).reshape(call.outputs[0].shape)
+
+
+def fusion(views: Mapping[str, View]) -> str:
+    """What is left of the axes once those that are contiguous in every view have been merged."""
+    before, after = next(iter(views.values())).shape, fuse(*views.values())
+    if len(after[0].shape) == len(before):
+        return f"no axes of {list(before)} fuse" if len(before) > 1 else "there is one axis to walk"
+    return f"the axes {list(before)} fuse into {list(after[0].shape)}"
+
+
+def _tensors(record: Elementwise, call: Call) -> dict[str, Operand]:
+    inputs, (output,) = operands(call)
+    names = [f"x{i}" for i in range(len(inputs))] if record.inputs[-1].endswith("*") else record.inputs
+    return {name: x.seen_as(x.view.broadcast(output.view.shape)) for name, x in zip(names, inputs, strict=True)} | {
+        "out": output
+    }
+
+
+def _check_types(record: Elementwise, call: Call, computed: Format) -> None:
+    if computed is FLOAT64 and not record.float64:
+        raise UnsupportedError("has no float64 form in WGSL")
+    last = call.inputs[-1]
+    if record.own_dtype == record.inputs[-1] and last.format.is_float != computed.is_float:
+        if last.format.is_float or np.abs(widen(last.array).astype(float)).max(initial=0) > 2**24:
+            raise UnsupportedError(f"needs {record.own_dtype} to convert to {computed} exactly")
+    elif record.own_dtype == record.inputs[-1] and last.format.bits > computed.bits:
+        raise UnsupportedError(f"needs {record.own_dtype} to convert to {computed} exactly")
+
+
+def _numbers(record: Elementwise, call: Call, computed: Format) -> dict[str, int]:
+    """The numeric attributes as uniforms. A bound that is left out is the end of the range."""
+    words: dict[str, int] = {}
+    for attribute in record.attributes:
+        value = call.attrs[attribute.name]
+        if attribute.kind == "number":
+            value = limit(value, attribute.name, computed)
+        if attribute.kind in ("float", "number"):
+            words |= words_of(attribute.name, value, computed)
+        elif attribute.kind in ("int", "flag"):
+            words[attribute.name] = value
+    return words
+
+
+def limit(value: float | None, side: str, target: Format) -> Any:
+    low, high = (-np.inf, np.inf) if target.is_float else (target.min, target.max)
+    return (low if side == "min" else high) if value is None else min(max(value, low), high)
+
+
+def _plan(record: Elementwise, walk: str, expression: str | Mapping[Any, str], call: Call, device: Device) -> Plan:
+    tensors = _tensors(record, call)
+    computed = next(x.format for name, x in tensors.items() if name != record.own_dtype).working
+    _check_types(record, call, computed)
+    if not isinstance(expression, str):
+        expression = expression[call.attrs[record.attributes[0].name]]
+    shape, passes = call.outputs[0].shape, []
+    for first, piece in pieces(tensors, device.max_binding_bytes) if call.outputs[0].size else ():
+        passes.append(
+            _pass(record, walk, expression, computed, piece, _numbers(record, call, computed) | {"first": first})
+        )
+    tile = _THREADS * (4 if walk == "vec4" else 1)
+    known = len(passes) == 1 and walk != "rows"
+    return Plan(tuple(passes), len(call.inputs), Ownership((int(np.prod(shape)),), (tile,)) if known else None)
+
+
+def _pass(
+    record: Elementwise,
+    walk: str,
+    expression: str,
+    computed: Format,
+    tensors: dict[str, Operand],
+    uniforms: dict[str, int],
+) -> Pass:
+    count = tensors["out"].view.size
+    if walk == "vec4":
+        tensors, count = {name: replace(x, vector=True) for name, x in tensors.items()}, groups(count, 4)
+    if walk == "rows":
+        fused = [
+            view if view.shape else View((1,), (0,), view.offset) for view in fuse(*(x.view for x in tensors.values()))
+        ]
+        width = fused[0].shape[-1]
+        uniforms |= {"width": width} | {
+            f"{name}_step": view.strides[-1] for name, view in zip(tensors, fused, strict=True)
+        }
+        tensors = {
+            name: x.seen_as(view.take(range(len(view.shape) - 1)))
+            for (name, x), view in zip(tensors.items(), fused, strict=True)
+        }
+        count = count // width * groups(width, 4)
+    return dispatch(
+        record.name,
+        "elementwise/elementwise.wgsl",
+        groups(count, _THREADS),
+        working=computed,
+        tensors=tensors,
+        uniforms=uniforms | {"count": count},
+        walk=walk,
+        expression=expression,
+        attributes=record.attributes,
+        folds=record.inputs[-1].endswith("*"),
+        averages=record.mistaken_for == "reduce_mean",
+    )
+
+
+def routes_of(record: Elementwise) -> tuple[Route, ...]:
+    gaps = ((FLUSH, OVERFLOW) if record.inputs[-1].endswith("*") else (FLUSH,)) if record.ulp else ()
+
+    def detail(call: Call) -> str:
+        return fusion({name: x.view for name, x in _tensors(record, call).items()})
+
+    def wgsl(name: str, summary: str, walk: str, *needs: Need) -> Route:
+        return Route(name, "wgpu", summary, partial(_plan, record, walk, record.wgsl), needs, gaps, detail=detail)
+
+    how = "composes NumPy's functions in float64" if record.widened else "NumPy, in the working precision"
+    routes = [
+        host_route(
+            "native",
+            how,
+            partial(_on_host, record, record.numpy or record.reference, record.widened),
+            lambda call: len(call.inputs),
+            gaps=gaps,
+        ),
+        wgsl("vec4", "a thread loads and stores four elements at once", "vec4", CONTIGUOUS, _SAME_SHAPE, _QUADS),
+        wgsl("scalar", "a thread for each element, by its flat position", "each", CONTIGUOUS, _SAME_SHAPE),
+        wgsl("broadcast", "a thread finds its row once, and does four elements of it", "rows", CONTIGUOUS, _BROADCASTS),
+        wgsl("strided", "a thread for each element, which it finds through the strides", "each"),
+    ]
+    if record.textbook:
+        kernel = partial(_on_host, record, record.textbook.formula, False)
+        routes.append(
+            host_route(
+                "textbook",
+                f"evaluates {record.textbook.text} as it reads",
+                kernel,
+                needs=(FLOAT_INPUT,),
+                pitfall=record.textbook.cause,
+            )
+        )
+    if record.builtin:
+        build = partial(_plan, record, "each", record.builtin)
+        routes.append(
+            Route(
+                "builtin",
+                "wgpu",
+                f"the driver's own {record.builtin}",
+                build,
+                (FLOAT_INPUT, _NARROW),
+                pitfall="builtin_accuracy",
+            )
+        )
+    return tuple(routes)
