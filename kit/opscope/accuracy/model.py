@@ -57,5 +57,5 @@ class ErrorModel:
         # A bound that overflowed beside an infinite input must not excuse everything.
         error = np.where(np.isfinite(arithmetic), arithmetic, 0.0)
         # A narrow output may round in the next binade, where the spacing is twice as wide.
-        rounded = reference if self.output is self.working else np.abs(reference) + error
+        rounded = reference if self.output is self.working else np.abs(reference) + np.maximum(error, 0)
         return np.asarray(np.minimum(error + 0.5 * self.output.spacing(rounded), UNBOUNDED))

@@ -34,7 +34,7 @@ class Finding:
 
 def _hypotheses(suspect: Suspect) -> Iterator[tuple[Explanation, Any]]:
     """Each hypothesis, most specific first, with the cells that it may claim."""
-    own = suspect.truth.op.faults if suspect.truth and suspect.index == 0 else ()
+    own = suspect.truth.op.faults if suspect.truth and (suspect.index == 0 or suspect.truth.op.shares_sums) else ()
     bugs = (*own, special_values.explain, precision.explain, scale.explain, layout.explain)
     for fault in (unwritten.explain, flush.explain, *bugs, expected_differs.explain, rounding.explain):
         progress.report("Looking for the cause")

@@ -7,7 +7,7 @@ import numpy as np
 from ..formats import Array
 
 # A float64 sum is kept unless its terms are this many times larger than it.
-_CANCELLATION = 2.0**16
+CANCELLATION = 2.0**16
 
 
 def total(rows: Array) -> Array:
@@ -17,9 +17,19 @@ def total(rows: Array) -> Array:
     if rows.dtype != np.float64 or rows.shape[-1] < 3:
         return sums
     size = np.abs(rows).sum(-1)
-    cancels = (size > _CANCELLATION * np.abs(sums)) & (size < 1e290)
+    cancels = (size > CANCELLATION * np.abs(sums)) & (size < 1e290)
     if cancels.any():
         sums[cancels] = exact_sum(rows[cancels])
+    return sums
+
+
+def running_total(rows: Array) -> Array:
+    """Every partial sum along the last axis."""
+    sums = rows.cumsum(-1)
+    if rows.dtype == np.float64:
+        size = np.abs(rows).cumsum(-1)
+        cancels = (size > CANCELLATION * np.abs(sums)).any(-1) & (size[..., -1] < 1e290)
+        sums[cancels] = exact_sum(rows[cancels], np.cumsum)
     return sums
 
 

@@ -108,6 +108,8 @@ class Op:
     samples: tuple[Case, ...]
     inplace: bool = False
     elementwise: bool = False
+    # Whether the reference and the bound get the keywords `formats` (of the inputs) and `to` (of the output).
+    wants_formats: bool = False
     # Whether the reference also runs on scalars wider than float64.
     widens: bool = True
     # The op that someone who passes this one a single input probably means.

@@ -73,8 +73,11 @@ class Reference:
         return self._apply(self.op.magnitude, *self.call.widened())[0] if self.op.magnitude else None
 
     def _apply(self, function: Callable[..., Any], *arguments: Any) -> tuple[Any, ...]:
+        attrs = dict(self.call.attrs)
+        if self.op.wants_formats:
+            attrs |= {"formats": [x.format for x in self.call.inputs], "to": self.call.outputs[0].format}
         with np.errstate(all="ignore"):
-            return as_tuple(function(*arguments, **self.call.attrs))
+            return as_tuple(function(*arguments, **attrs))
 
     def _go_wider(self) -> None:
         if not self.op.widens:
@@ -94,6 +97,7 @@ class Reference:
             plain = self.values[index]
             if plain.dtype == np.float64:
                 high, low = (part.reshape(plain.shape) for part in from_wide(exact))
-                # mpmath has one zero, so the sign of a zero comes from float64.
-                self.values[index] = np.where((high == 0) & (plain == 0), plain, high)
+                # mpmath has one zero, so the sign of a zero, and of its reciprocal, comes from float64.
+                signless = ((high == 0) & (plain == 0)) | (np.isinf(high) & np.isinf(plain))
+                self.values[index] = np.where(signless, plain, high)
                 self.residuals[index] = low

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..cases import Case
 from ..errors import OpscopeError, near_miss
 from ..ops import find_op
-from . import hugging_face
+from . import arrays, hugging_face, onnx_folder, onnx_web
 from .document import Node, read_json
 
 _JSON = (".json", ".jsonc", ".json5")
@@ -36,7 +36,7 @@ def scan(path: str | os.PathLike[str], op: str | None = None) -> list[Case | Unr
     """As `load`, but a broken file is one more entry."""
     root, op = Path(path), find_op(op).name if op is not None else None
     entries: list[Case | Unreadable] = []
-    for file in _fixture_files(root) if root.is_dir() else [root]:
+    for file in _fixture_files(root, op) if root.is_dir() else [root]:
         try:
             entries += _read(file, op, named=file == root)
         except OpscopeError as problem:
@@ -49,19 +49,29 @@ def scan(path: str | os.PathLike[str], op: str | None = None) -> list[Case | Unr
     return entries or [Unreadable(str(root), OpscopeError(f"{root}: there are no cases in it."))]
 
 
-def _fixture_files(folder: Path) -> Iterator[Path]:
+def _fixture_files(folder: Path, op: str | None) -> Iterator[Path]:
+    """Bare arrays count only where `op` says what they are for."""
+    if (folder / onnx_folder.MODEL).is_file():
+        yield folder / onnx_folder.MODEL
+        return
     for path in sorted(folder.iterdir()):
         if path.name.startswith(".") or hugging_face.is_sibling(path):
             continue
         if path.is_dir() and not path.is_symlink():
-            yield from _fixture_files(path)
-        elif path.suffix.lower() in _JSON:
+            yield from _fixture_files(path, op)
+        elif path.suffix.lower() in _JSON or (op and path.suffix.lower() in arrays.READERS):
             yield path
 
 
 def _read(path: Path, op: str | None, *, named: bool) -> list[Case]:
     """In a folder, JSON that is plainly not a fixture is passed over; a file asked for by name never is."""
+    if path.suffix.lower() in arrays.READERS:
+        return [arrays.read(path, op)]
+    if path.suffix.lower() == ".onnx":
+        return onnx_folder.read(path)
     root = Node(read_json(path), path)
+    if onnx_web.recognises(root):
+        return onnx_web.read(root)
     is_fixture = isinstance(root.value, dict) and any(near_miss(key, ["cases"]) for key in root.value)
     if not named and ((not is_fixture and "test" not in path.name.lower()) or path.name == "bench.json"):
         return []

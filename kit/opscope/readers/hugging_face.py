@@ -1,6 +1,5 @@
 """The `test.json` files of the Hugging Face WebGPU kernels."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from ..errors import near_miss
 from ..formats import format_of
 from ..ops import OPS, Op, op_named
 from .document import Node, read_json
+from .operands import as_in_onnx, by_name
 
 SIBLINGS = ("metadata.json", "manifest.json")
 VERSION = 1
@@ -64,48 +64,22 @@ def _case(entry: Node, root: Node, op_name: str, fallback_name: str) -> Case:
     with entry.blamed():
         variadic = op.inputs[-1].endswith("*")
         names = op.input_names(len(inputs) if variadic else len(op.inputs))
-        placed = _by_name(entry["inputs"], names, len(names) if variadic else sum("?" not in n for n in op.inputs))
+        placed = by_name(list(inputs), names, len(names) if variadic else sum("?" not in n for n in op.inputs))
         constants = [(n, inputs[key]) for n, key in placed.items() if op.attribute(n)]
         attrs = op.given_attrs([*constants, *attrs.items()])
+        attrs = as_in_onnx(op, attrs, outputs=len(entry["outputs"].entries()))
     tensors = tuple(inputs[key] for n, key in placed.items() if not op.attribute(n))
     own_waves = any(x.kind == "waves" for x in tensors) and not root.get("opscopeVersion")
     expected, notes = _outputs(entry, root, op, own_waves)
     return Case(op.name, tensors, attrs=attrs, expected=expected, notes=notes, **details)
 
 
-def _by_name(group: Node, names: Sequence[str], required: int) -> dict[str, str]:
-    """The file's key for each of the op's names: by name, and by position only for required ones."""
-    keys = list(group.entries())
-    plain = {key.lower().replace("_", ""): key for key in keys}
-    placed = {name: plain[simple] for name in names if (simple := name.lower().replace("_", "")) in plain}
-    spare = [key for key in keys if key not in placed.values()]
-    for name in names[:required]:
-        if name not in placed and spare:
-            placed[name] = spare.pop(0)
-    for key in spare:
-        # Near names, such as `b` for `bias`, count where only one optional name fits.
-        fitting = [
-            n
-            for n in names
-            if n not in placed
-            and (
-                n.lower().startswith(key.lower())
-                or key.lower().startswith(n.lower())
-                or n.lower().replace("_", "").endswith(key.lower().replace("_", ""))
-            )
-        ]
-        if len(fitting) != 1:
-            guess = near_miss(key, names)
-            raise group.error(f"{key!r} is none of {', '.join(names)}.{f' Did you mean {guess!r}?' if guess else ''}")
-        placed[fitting[0]] = key
-    return {name: placed[name] for name in names if name in placed}
-
-
 def _outputs(entry: Node, root: Node, op: Op, own_waves: bool) -> tuple[tuple[Expected | None, ...], tuple[str, ...]]:
     nodes = entry["outputs"].entries()
     repeats = op.outputs[0].endswith("*")
     names = list(nodes) if repeats else list(op.outputs)
-    placed = _by_name(entry["outputs"], names, 1)
+    with entry["outputs"].blamed():
+        placed = by_name(list(nodes), names, len(names) if repeats else 1)
     expected: list[Expected | None] = [None] * (max(map(names.index, placed), default=-1) + 1)
     notes: tuple[str, ...] = ()
     for name, key in placed.items():

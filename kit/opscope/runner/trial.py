@@ -40,6 +40,10 @@ class Trial:
                 raise UnsupportedError(
                     f"{op.name} takes {takes} dtypes, and {name!r} is {tensor.format}.", field="dtype"
                 )
+            if name not in op.fixed and tensor.format.min > 0 and op.bound and op.family != "convert":
+                raise UnsupportedError(
+                    f"{tensor.format} is for scales: it has no zero or sign to compute {op.name} with.", field="dtype"
+                )
         attrs = op.all_attrs(case.attrs)
         outputs = as_tuple(op.infer(*(Spec(x.view.shape, x.format, x.array) for x in inputs), **attrs))
         for output in outputs:

@@ -1,1 +1,7 @@
-OPS = ()
+"""Conversion between formats, and quantisation."""
+
+from . import casts, microscaling, quantize
+
+OPS = (*casts.OPS, *quantize.OPS, *microscaling.OPS)
+
+__all__ = ["OPS"]

@@ -20,7 +20,7 @@ _CHUNK_ELEMENTS = 1 << 20
 class Recipe:
     """What routes need to know about a reduction: a term, a way to combine terms, and a last step."""
 
-    combine: Literal["sum", "product", "max", "min", "log_sum_exp"]
+    combine: str  # sum, product, max, min or log_sum_exp
     term: Literal["x", "abs", "square"] = "x"
     finish: Literal["none", "mean", "sqrt", "log", "index"] = "none"
 

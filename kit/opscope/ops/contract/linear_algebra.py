@@ -1,0 +1,145 @@
+"""Matrix right division and the matrix square root. NumPy's linalg always works in float64, so the routes do not use it."""
+
+from typing import Any
+
+import numpy as np
+
+from ...accuracy import ErrorModel
+from ...cases import fixture
+from ...errors import OpscopeError
+from ...formats import Array, widen
+from ..op import Call, Op, Spec, sample, shape_error, shared_format
+from ..orders import Settle
+from ..route import FLUSH, host_route, working
+
+# Normwise bounds hide a constant that grows with the size; this many roundings an order covers it.
+_ROUNDINGS = 8
+
+
+def _least_squares(matrix: Array, sides: Array) -> Array:
+    """Solves `matrix @ x = sides` for independent columns, by modified Gram-Schmidt on both together."""
+    n = matrix.shape[1]
+    columns = np.concatenate([matrix, sides], 1)
+    upper = np.zeros((n, columns.shape[1]), columns.dtype)
+    for j in range(n):
+        unit = columns[:, j] / np.hypot.reduce(columns[:, j], initial=0)
+        upper[j, j:] = unit @ columns[:, j:]
+        columns[:, j:] -= np.outer(unit, upper[j, j:])
+    solution = upper[:, n:]
+    for j in reversed(range(n)):
+        solution[j] = (solution[j] - upper[j, j + 1 : n] @ solution[j + 1 :]) / upper[j, j]
+    return solution
+
+
+def _values(spec: Spec, name: str) -> Array:
+    assert spec.values is not None
+    if spec.rank != 2 or not spec.size:
+        raise shape_error(f"{name} must be a matrix with at least one element; its shape is {list(spec.shape)}.")
+    if not np.isfinite(widen(spec.values)).all():
+        raise OpscopeError(f"{name} has NaN or infinities, which leave no answer to judge by.", field="kind")
+    return widen(spec.values)
+
+
+def _infer_quotient(a: Spec, b: Spec) -> Spec:
+    _values(a, "a")
+    if np.linalg.matrix_rank(_values(b, "b")) < b.shape[0]:
+        raise OpscopeError("The rows of b depend on each other, so a / b has no single answer.", field="kind")
+    if a.shape[1] != b.shape[1]:
+        raise shape_error(f"a and b need the same number of columns; they have {a.shape[1]} and {b.shape[1]}.")
+    return Spec((a.shape[0], b.shape[0]), shared_format(a, b))
+
+
+def _quotient_bound(model: ErrorModel, x: Array, a: Array, b: Array) -> Array:
+    """Wedin's bound for least squares, one row at a time."""
+    condition, residual = np.linalg.cond(b), np.linalg.norm(x @ b - a, axis=1)
+    reach = condition * (np.linalg.norm(x, axis=1) + condition * residual / np.linalg.norm(b, 2))
+    return np.broadcast_to((_ROUNDINGS * b.shape[1] * model.u * reach)[:, None], x.shape)
+
+
+def _infer_root(x: Spec) -> Spec:
+    values = _values(x, "x")
+    if x.shape[0] != x.shape[1]:
+        raise shape_error(f"x must be square; its shape is {list(x.shape)}.")
+    eigenvalues, vectors = np.linalg.eig(values)
+    if ((eigenvalues.imag == 0) & (eigenvalues.real <= 0)).any():
+        raise OpscopeError(
+            "x has an eigenvalue that is 0 or negative, so it has no real principal square root.", field="kind"
+        )
+    if np.linalg.cond(vectors) > 1e6:
+        raise OpscopeError(
+            "x is too close to a matrix that cannot be diagonalised for the reference to be trusted.", field="kind"
+        )
+    return x
+
+
+def _root(x: Array) -> Array:
+    eigenvalues, vectors = np.linalg.eig(x)
+    return ((vectors * np.sqrt(eigenvalues.astype(complex))) @ np.linalg.inv(vectors)).real
+
+
+def _root_bound(model: ErrorModel, root: Array, x: Array) -> Array:
+    return np.full(x.shape, _ROUNDINGS * len(x) * model.u * np.linalg.cond(x) * np.linalg.norm(root, 2))
+
+
+def _denman_beavers(_: Call, settle: Settle, x: Array) -> Array:
+    root = settle(working(x))
+    identity = inverse_root = np.eye(len(root), dtype=root.dtype)
+    for _step in range(100):
+        previous = root
+        root, inverse_root = (
+            (root + _least_squares(inverse_root, identity)) / 2,
+            (inverse_root + _least_squares(root, identity)) / 2,
+        )
+        if np.abs(root - previous).max() <= 4 * np.finfo(root.dtype).eps * np.abs(root).max():
+            break
+    return settle(root)
+
+
+def _dominant(rows: int, columns: int) -> Any:
+    """A well-conditioned matrix: a heavy diagonal over small fixed values."""
+    values = 4 * np.eye(rows, columns) + np.sin(np.arange(rows * columns)).reshape(rows, columns) / 2
+    return fixture("values", (rows, columns), values=values.round(3).ravel().tolist())
+
+
+OPS = (
+    Op(
+        name="right_divide",
+        family="contract",
+        summary="Matrix right division, by least squares. The rows of b must be independent.",
+        formula="argmin ‖y b − a‖",
+        inputs=("a", "b"),
+        infer=_infer_quotient,
+        reference=lambda a, b: a @ np.linalg.pinv(np.nan_to_num(b)),
+        bound=_quotient_bound,
+        routes=(
+            host_route(
+                "gram_schmidt",
+                "orthogonalises the rows of b in the working precision",
+                lambda _, settle, a, b: settle(_least_squares(settle(working(b)).T, settle(working(a)).T).T),
+                gaps=(FLUSH,),
+            ),
+        ),
+        samples=(sample("well conditioned", fixture("uniform", (3, 4)), _dominant(3, 4)),),
+        widens=False,
+    ),
+    Op(
+        name="matrix_sqrt",
+        family="contract",
+        summary="The principal square root of a matrix, where it is real.",
+        formula="y y = x",
+        inputs=("x",),
+        infer=_infer_root,
+        reference=lambda x: _root(np.nan_to_num(x)),
+        bound=_root_bound,
+        routes=(
+            host_route(
+                "denman_beavers",
+                "Denman and Beavers's iteration, in the working precision",
+                _denman_beavers,
+                gaps=(FLUSH,),
+            ),
+        ),
+        samples=(sample("well conditioned", _dominant(3, 3)),),
+        widens=False,
+    ),
+)

@@ -1,0 +1,183 @@
+"""The routes of the contractions."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+
+from ... import progress
+from ...devices import Device, Tensor
+from ...formats import FLOAT16, Array, Format, convert
+from ...plans import Ownership, Pass, Plan, View
+from ..op import Call
+from ..orders import PYTHON_STEPS, Settle
+from ..route import FLOAT_INPUT, FLUSH, NARROW_INPUT, OVERFLOW, Need, Route, check_loops, host_route, on_gpu, working
+from ..shader import Operand, Scratch, dispatch, groups, operands, words_of
+from .contraction import Contraction
+
+Describe = Callable[[Call], Contraction]
+
+TILE = 16
+_SPLIT_FROM = 1024
+
+
+def _scaled(call: Call, settle: Settle, sums: Array, inputs: tuple[Array, ...]) -> Array:
+    if "alpha" not in call.attrs:
+        return sums
+    alpha, beta = (convert(call.attrs[name], call.outputs[0].format.working) for name in ("alpha", "beta"))
+    return settle(
+        settle(alpha * sums) + settle(beta * settle(working(inputs[2]))) if len(inputs) == 3 and beta else alpha * sums
+    )
+
+
+def accumulated(describe: Describe, accumulator: Format | None, call: Call, settle: Settle, *inputs: Array) -> Array:
+    """One rank-1 update for each term, from left to right."""
+    contraction, wide = describe(call), call.outputs[0].format.working
+    spread = [
+        contraction.view(tensor.view, labels, contraction.summed + contraction.output).over(tensor.storage)
+        for labels, tensor in zip(contraction.inputs, (Tensor.of(settle(working(x))) for x in inputs), strict=False)
+    ]
+    sums = np.zeros(call.outputs[0].shape, (accumulator or wide).dtype)
+    for step, k in enumerate(np.ndindex(contraction.shape(contraction.summed))):
+        progress.report("Running", step / contraction.count(contraction.summed))
+        product = reduce(lambda a, b: settle(a * b), (factor[k] for factor in spread))
+        sums = settle(sums + convert(product, accumulator or wide))
+    return _scaled(call, settle, convert(sums, wide), inputs)
+
+
+def _by_numpy(describe: Describe, call: Call, settle: Settle, *inputs: Array) -> Array:
+    contraction = describe(call)
+    factors = [settle(working(x)) for x in inputs[: len(contraction.inputs)]]
+    return _scaled(call, settle, settle(np.einsum(contraction.equation, *factors, optimize=len(factors) == 2)), inputs)
+
+
+def product_plan(
+    kernel: str, sizes: Mapping[str, int], output: Format, device: Device, *, uniforms: Mapping[str, int], **shader: Any
+) -> Plan:
+    """A batched matrix product. `shader` names the template that fetches its operands and stores its result."""
+    batch, rows, columns, terms = (sizes[role] for role in ("batch", "row", "column", "k"))
+    count = batch * rows * columns
+    if not count:
+        return Plan(())
+    parts = max(1, min(256, terms // 256, (1 << 22) // count)) if kernel == "split_k" else 1
+    check_loops(groups(terms, parts) * 9 // 8, device)
+    workgroups = {
+        "tiled": batch * groups(rows, TILE) * groups(columns, TILE),
+        "vector": groups(batch * groups(rows, 4) * groups(columns, 4), 64),
+    }.get(kernel, groups(count * parts, 64))
+
+    def step(stage: str, workgroups: int) -> Pass:
+        return dispatch(
+            stage,
+            f"contract/{kernel if kernel in ('tiled', 'vector') else 'naive'}.wgsl",
+            workgroups,
+            working=output.working,
+            scratch={"partials": Scratch.of(0, "T", count * parts, output.working.size)} if kernel == "split_k" else {},
+            uniforms={"batches": batch, "rows": rows, "columns": columns, "terms": terms, "parts": parts, **uniforms},
+            stage=stage,
+            **shader,
+        )
+
+    passes = (step(kernel, workgroups), *[step("combine", groups(count, 64))] * (kernel == "split_k"))
+    tile = {"tiled": Ownership((batch, rows, columns), (1, TILE, TILE)), "vector": None}.get(
+        kernel, Ownership((count,), (64,))
+    )
+    return Plan(passes, groups(terms, parts) + parts, tile)
+
+
+def _plan(describe: Describe, kernel: str, call: Call, device: Device) -> Plan:
+    contraction, (inputs, (y,)) = describe(call), operands(call)
+    roles, factors = contraction.roles(), len(contraction.inputs)
+    labelled: dict[str, tuple[Operand, str]] = {
+        f"x{i}": pair for i, pair in enumerate(zip(inputs, contraction.inputs, strict=False))
+    }
+    if len(inputs) > factors and call.attrs["beta"]:
+        labelled["c"] = inputs[2].seen_as(inputs[2].view.broadcast(y.view.shape)), contraction.output
+    labelled["y"] = y, contraction.output
+    tensors = {
+        name: x.seen_as(contraction.view(x.view, labels, roles["batch"])) for name, (x, labels) in labelled.items()
+    }
+    if kernel == "vector":
+        tensors["x1"] = replace(tensors["x1"], vector=True)
+    walks: dict[str, View] = {
+        f"{name}_{role}": contraction.view(x.view, labels, roles[role]).at(0)
+        for name, (x, labels) in labelled.items()
+        for role in ("row", "column", "k")
+    }
+    factors_of_sum = {
+        word: bits
+        for name in ("alpha", "beta")
+        for word, bits in words_of(name, call.attrs.get(name, 1), y.format.working).items()
+    }
+    plan = product_plan(
+        kernel,
+        {role: contraction.count(labels) for role, labels in roles.items()},
+        y.format,
+        device,
+        uniforms=factors_of_sum,
+        tensors=tensors,
+        walks=walks,
+        operands="contract/labelled.wgsl",
+        factors=factors,
+    )
+    in_order = roles["batch"] + roles["row"] + roles["column"] == contraction.output
+    return plan if in_order else replace(plan, ownership=None)
+
+
+def routes_of(describe: Describe) -> tuple[Route, ...]:
+    def size(call: Call, role: str) -> int:
+        return describe(call).count(describe(call).roles()[role])
+
+    def quads(call: Call, _: Device) -> bool:
+        contraction, right = describe(call), call.inputs[1].view
+        columns = contraction.view(right, contraction.inputs[1], contraction.roles()["column"])
+        return right.is_contiguous and columns.is_contiguous and columns.size % 4 == 0 and right.offset % 4 == 0
+
+    def wgsl(name: str, summary: str, *needs: Need, **more: Any) -> Route:
+        return Route(name, "wgpu", summary, partial(_plan, describe, name), needs, **{"gaps": gaps, **more})
+
+    def host(name: str, summary: str, kernel: Callable[..., Array], **more: Any) -> Route:
+        return host_route(name, summary, kernel, lambda call: size(call, "k"), **{"gaps": gaps, **more})
+
+    gaps = (FLUSH, OVERFLOW)
+    two = Need("two factors", lambda call, _: len(describe(call).inputs) == 2)
+    long = Need(f"at least {_SPLIT_FROM:,} terms an output", lambda call, _: size(call, "k") >= _SPLIT_FROM)
+    short = Need(f"at most {PYTHON_STEPS:,} terms an output", lambda call, _: size(call, "k") <= PYTHON_STEPS)
+    aligned = Need("a second factor with contiguous rows of a multiple of 4 columns", quads)
+    narrow, cause = "rounds the running sum to float16", "low_precision_accumulator"
+    return (
+        host(
+            "native",
+            "NumPy's own product in the working precision, in the order of its BLAS",
+            partial(_by_numpy, describe),
+        ),
+        host(
+            "sequential", "adds the products from left to right", partial(accumulated, describe, None), needs=(short,)
+        ),
+        host(
+            "sequential:float16",
+            narrow,
+            partial(accumulated, describe, FLOAT16),
+            needs=(short, FLOAT_INPUT),
+            pitfall=cause,
+            gaps=(),
+        ),
+        wgsl(
+            "split_k",
+            "threads share each sum, and a second pass combines their parts",
+            long,
+            preferred=lambda call, _: call.outputs[0].size < 1024,
+        ),
+        wgsl("tiled", "a workgroup stages 16 × 16 tiles in shared memory", two, preferred=on_gpu),
+        wgsl(
+            "vector",
+            "a thread keeps 4 × 4 outputs in registers, and loads four columns at once",
+            two,
+            NARROW_INPUT,
+            aligned,
+        ),
+        wgsl("naive", "a thread for each output"),
+        wgsl("float16_accumulator", narrow, FLOAT_INPUT, pitfall=cause, gaps=()),
+    )

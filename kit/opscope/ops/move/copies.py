@@ -1,0 +1,203 @@
+"""The ops that are copies between views."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...cases import Case, Shape
+from ...formats import Array
+from ...plans import View
+from ..attributes import REQUIRED, Attribute, axes_in, axis_in
+from ..op import Op, Spec, shared_format
+from . import shapes
+from .copying import Copier, Copy, copy_routes
+from .shared import case, moving_op
+
+Views = Sequence[View]
+
+
+def _op(
+    name: str,
+    summary: str,
+    shape: Callable[..., Shape | list[Shape]],
+    reference: Callable[..., Any],
+    copier: Copier,
+    samples: tuple[Case, ...],
+    *attributes: Attribute,
+    inputs: tuple[str, ...] = ("data",),
+    **more: Any,
+) -> Op:
+    def infer(*specs: Spec, **attrs: Any) -> list[Spec]:
+        found = shape(*(spec.shape for spec in specs), **attrs)
+        return [Spec(one, shared_format(*specs)) for one in (found if isinstance(found, list) else [found])]
+
+    formula = (
+        f"{name}({', '.join(dict.fromkeys([*(n.rstrip('?*') for n in inputs), *(a.name for a in attributes[:1])]))})"
+    )
+    routes = copy_routes(copier, rank_one_only=name.startswith("dynamic"))
+    return moving_op(
+        name,
+        summary,
+        formula,
+        reference=reference,
+        inputs=inputs,
+        attributes=attributes,
+        infer=infer,
+        routes=routes,
+        samples=samples,
+        **more,
+    )
+
+
+def _viewed(view: Callable[..., View]) -> Copier:
+    """An op whose output is one view of its input, in order."""
+
+    def copier(inputs: Views, _: Views, **attrs: Any) -> list[Copy]:
+        source = view(inputs[0], **attrs)
+        return [Copy(source, View.contiguous(source.shape))]
+
+    return copier
+
+
+def _reshaping(
+    name: str, summary: str, shape: Callable[..., Shape], samples: tuple[Case, ...], *attributes: Attribute, **more: Any
+) -> Op:
+    def reference(x: Array, **attrs: Any) -> Array:
+        return x.reshape(shape(x.shape, **attrs))
+
+    return _op(name, summary, shape, reference, _viewed(lambda view, **_: view), samples, *attributes, **more)
+
+
+def _slices(box: Sequence[range]) -> tuple[slice, ...]:
+    return tuple(
+        slice(part.start, part.stop if part.stop >= 0 else None, part.step) if part else slice(0) for part in box
+    )
+
+
+def _boxed(
+    name: str,
+    summary: str,
+    box: Callable[..., list[range]],
+    samples: tuple[Case, ...],
+    *attributes: Attribute,
+    **more: Any,
+) -> Op:
+    return _op(
+        name,
+        summary,
+        lambda old, **attrs: tuple(map(len, box(old, **attrs))),
+        lambda x, **attrs: x[_slices(box(x.shape, **attrs))],
+        _viewed(lambda view, **attrs: view.boxed(box(view.shape, **attrs))),
+        samples,
+        *attributes,
+        **more,
+    )
+
+
+def _flipped(old: Shape, axes: Shape | None) -> list[range]:
+    flipped = axes_in(len(old), axes or range(len(old)))
+    return [range(size)[:: -1 if axis in flipped else 1] for axis, size in enumerate(old)]
+
+
+def _repeated(view: View, repeats: Shape) -> View:
+    pairs = [
+        pair
+        for count, size, stride in zip(repeats, view.shape, view.strides, strict=True)
+        for pair in ((count, 0), (size, stride))
+    ]
+    return View(tuple(size for size, _ in pairs), tuple(stride for _, stride in pairs), view.offset)
+
+
+def _concatenate(inputs: Views, outputs: Views, axis: int) -> list[Copy]:
+    axis = axis_in(len(inputs[0].shape), axis)
+    parts = shapes.runs([x.shape[axis] for x in inputs])
+    return [
+        Copy(x, outputs[0].sliced(axis, part), input=i) for i, (x, part) in enumerate(zip(inputs, parts, strict=True))
+    ]
+
+
+def _split(inputs: Views, outputs: Views, axis: int, **_: Any) -> list[Copy]:
+    return [Copy(copy.target, copy.source, output=copy.input) for copy in _concatenate(outputs, inputs, axis)]
+
+
+def _split_shapes(old: Shape, **attrs: Any) -> list[Shape]:
+    axis = axis_in(len(old), attrs["axis"])
+    return [(*old[:axis], size, *old[axis + 1 :]) for size in shapes.split_sizes(old, **attrs)]
+
+
+def _updated_shape(old: Shape, update: Shape, start_indices: Shape) -> Shape:
+    shapes.clamped_box(old, start_indices, update)
+    return old
+
+
+def _updated(operand: Array, update: Array, start_indices: Shape) -> Array:
+    result = operand.copy()
+    result[_slices(shapes.clamped_box(operand.shape, start_indices, update.shape))] = update
+    return result
+
+
+def _update(inputs: Views, outputs: Views, start_indices: Shape) -> list[Copy]:
+    window = outputs[0].boxed(shapes.clamped_box(inputs[0].shape, start_indices, inputs[1].shape))
+    return [Copy(inputs[0], outputs[0]), Copy(inputs[1], window, input=1)]
+
+
+def _required(name: str) -> Attribute:
+    return Attribute(name, "ints", REQUIRED)
+
+
+_AXES = Attribute("axes", "ints")
+
+OPS = (
+    _reshaping("identity", "A copy.", lambda old: old, (case("a matrix", (24, 40)), case("three values", (3,)), case("scalar", ()))),
+    _reshaping(
+        "reshape", "The same elements in another shape. A size of −1 is inferred, and 0 keeps the old one.", shapes.reshaped,
+        (case("infer a size", (4, 6, 40), shape=[-1, 0, 8]), case("empty", (0, 3), shape=[3, 0], allowzero=1)),
+        _required("shape"), Attribute("allowzero", "flag", 0), inputs=("data", "shape"),
+    ),
+    _reshaping("flatten", "A matrix, with the axes before `axis` as its rows.", shapes.flattened, (case("rank 3", (24, 5, 8)),), Attribute("axis", "int", 1)),
+    _reshaping("squeeze", "Drops axes of size 1.", shapes.squeezed, (case("all", (24, 1, 40, 1)), case("one", (1, 3, 1), axes=[-1])), _AXES, inputs=("data", "axes?")),
+    _reshaping("unsqueeze", "Inserts axes of size 1.", shapes.unsqueezed, (case("two", (24, 40), axes=[0, -1]),), _required("axes"), inputs=("data", "axes")),
+    _op(
+        "transpose", "Permutes the axes; by default, reverses them.",
+        lambda old, perm: tuple(old[axis] for axis in shapes.permutation(len(old), perm)), lambda x, perm: x.transpose(perm or None),
+        _viewed(lambda view, perm: view.take(shapes.permutation(len(view.shape), perm))),
+        (case("a matrix", (40, 24)), case("batched", (3, 4, 5), perm=[0, 2, 1])), Attribute("perm", "ints"),
+    ),
+    _op(
+        "expand", "Broadcasts against a shape.", shapes.expanded, lambda x, shape: np.broadcast_arrays(x, np.empty(shape, bool))[0],
+        _viewed(lambda view, shape: view.broadcast(shapes.expanded(view.shape, shape))),
+        (case("a column", (24, 1), shape=[2, 1, 40]),), _required("shape"), inputs=("data", "shape"),
+    ),
+    _op(
+        "tile", "Repeats the whole tensor along each axis.", shapes.tiled, lambda x, repeats: np.tile(x, repeats), _viewed(_repeated),
+        (case("a matrix", (8, 7), repeats=[3, 5]),), _required("repeats"), inputs=("data", "repeats"),
+    ),
+    _boxed(
+        "slice", "A strided range along some axes. Starts and ends are clamped.", shapes.slice_box,
+        (case("with steps", (50, 60), starts=[1, -1], ends=[999, -999], steps=[2, -1]), case("nothing", (3, 4), starts=[3], ends=[1])),
+        _required("starts"), _required("ends"), _AXES, Attribute("steps", "ints"), inputs=("data", "starts", "ends", "axes?", "steps?"),
+    ),
+    _boxed("reverse", "Reverses some axes; by default, all.", _flipped, (case("rows", (24, 40), axes=[1]), case("a vector", (5,))), _AXES, aliases=("flip",)),
+    _boxed(
+        "dynamic_slice", "A slice of fixed sizes, whose starts are clamped so that it fits.",
+        lambda old, start_indices, slice_sizes: shapes.clamped_box(old, start_indices, slice_sizes),
+        (case("clamped", (30, 50), start_indices=[-2, 40], slice_sizes=[24, 40]), case("a vector", (16,), start_indices=[4], slice_sizes=[8])),
+        _required("start_indices"), _required("slice_sizes"), inputs=("operand", "start_indices"),
+    ),
+    _op(
+        "dynamic_update_slice", "Overwrites a slice, whose starts are clamped so that it fits.", _updated_shape, _updated, _update,
+        (case("clamped", (24, 40), (9, 13), start_indices=[20, 5]), case("a vector", (16,), (8,), start_indices=[3])),
+        _required("start_indices"), inputs=("operand", "update", "start_indices"), inplace=True,
+    ),
+    _op(
+        "concat", "Joins the inputs along an axis.", lambda *old, axis: shapes.joined(old, axis), lambda *xs, axis: np.concatenate(xs, axis), _concatenate,
+        (case("columns", (24, 17), (24, 0), (24, 23), axis=1), case("rows", (3, 5), (2, 5), axis=0)), Attribute("axis", "int", REQUIRED), inputs=("inputs*",),
+    ),
+    _op(
+        "split", "Cuts along an axis, into given sizes or a number of equal parts.", _split_shapes,
+        lambda x, **attrs: np.split(x, np.cumsum(shapes.split_sizes(x.shape, **attrs))[:-1], attrs["axis"]), _split,
+        (case("uneven", (24, 40), axis=1, num_outputs=3), case("given sizes", (7, 3), split=[2, 0, 5])),
+        Attribute("axis", "int", 0), Attribute("split", "ints"), Attribute("num_outputs", "int"), inputs=("data", "split?"), outputs=("outputs*",),
+    ),
+)  # fmt: skip

@@ -1,0 +1,62 @@
+"""What the moving ops have in common."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ...cases import Case, Fixture, Shape, fixture
+from ...errors import OpscopeError
+from ...formats import Array, widen
+from ..op import ANY, Call, Op, Spec, as_tuple, sample
+
+# Added to positions, to tell them from a constant that the op fills in.
+_TAG = 0.2578125
+
+
+def moving_op(
+    name: str, summary: str, formula: str, *, reference: Callable[..., Any], inputs: tuple[str, ...], **more: Any
+) -> Op:
+    def feeds(call: Call, output: int) -> dict[int, Array]:
+        """Moves each element's position as the op moves its value."""
+        starts = np.cumsum([0, *(spec.size for spec in call.specs)])
+        tagged = [
+            x if inputs[min(i, len(inputs) - 1)] == "indices" else call.positions(i) + starts[i] + _TAG
+            for i, x in enumerate(call.widened())
+        ]
+        found = float(np.ravel(as_tuple(reference(*tagged, **call.attrs))[0])[output]) - _TAG
+        source = int(np.searchsorted(starts, found, "right")) - 1
+        return {source: np.array([int(found) - starts[source]])} if found.is_integer() else {}
+
+    details = {"kinds": ANY, "fixed": ("indices",), "feeds": feeds, **more}
+    return Op(name=name, family="move", summary=summary, formula=formula, reference=reference, inputs=inputs, **details)
+
+
+def case(name: str, *inputs: Shape | Fixture, **attrs: Any) -> Case:
+    """A sample whose data has every special value, because a move must keep them all."""
+    arrays = (x if isinstance(x, Fixture) else fixture("special", x, seed=seed) for seed, x in enumerate(inputs))
+    return sample(name, *arrays, **attrs)
+
+
+def indices(shape: Shape, low: int, high: int, dtype: str = "int64") -> Fixture:
+    return fixture("uniform", shape, dtype=dtype, low=low, high=high)
+
+
+def index_values(spec: Spec) -> Array:
+    if spec.format.kind not in ("int", "uint"):
+        raise OpscopeError(f"indices must be integers, not {spec.format}.", field="dtype")
+    assert spec.values is not None
+    return widen(spec.values)
+
+
+def check_range(values: Array, axis: int, size: int) -> None:
+    outside = values[(values < -size) | (values >= size)] if values.dtype.kind == "i" else values[values >= size]
+    if outside.size:
+        raise OpscopeError(
+            f"The index {outside[0]} is out of range for axis {axis}, whose size is {size}.", field="shape"
+        )
+
+
+def without(values: Iterable[int], axes: Iterable[int]) -> tuple[int, ...]:
+    dropped = set(axes)
+    return tuple(value for axis, value in enumerate(values) if axis not in dropped)

@@ -1,0 +1,43 @@
+{# The statistics are the row's maximum, and its sum of exp(x - maximum) less the maximum's own 1. #}
+{% set phases = {"two_pass": ["peak", "total"], "naive": ["total"]}.get(method, ["running"]) %}
+fn peak_start() -> Stats { return Stats(negate(infinity())); }
+fn peak_lift(x: T, stats: Stats) -> Stats { return Stats(x); }
+fn peak_merge(a: Stats, b: Stats) -> Stats { return Stats(safe_max(a.x, b.x)); }
+fn peak_end(acc: Stats, stats: Stats) -> Stats { return acc; }
+
+fn total_start() -> Stats { return Stats(); }
+fn total_lift(x: T, stats: Stats) -> Stats {
+  return select(Stats(safe_exp(x - stats.x), 0.0, 0.0, 0.0), Stats(0.0, 1.0, 0.0, 0.0), {{ "false" if method == "naive" else "equal(x, stats.x)" }});
+}
+fn total_merge(a: Stats, b: Stats) -> Stats { return a + b; }
+fn total_end(acc: Stats, stats: Stats) -> Stats { return Stats(stats.x, acc.x + opaque(acc.y - 1.0), acc.x, 0.0); }
+
+fn running_start() -> Stats { return Stats(negate(infinity()), -1.0, 0.0, 0.0); }
+fn running_lift(x: T, stats: Stats) -> Stats { return Stats(x, 0.0, 0.0, 0.0); }
+fn running_merge(a: Stats, b: Stats) -> Stats {
+  let a_leads = is_nan(a.x) || less(b.x, a.x);
+  let high = select(b, a, a_leads);
+  let low = select(a, b, a_leads);
+{% if method == "unguarded_online" %}
+  let gap = low.x - opaque(high.x);
+{% else %}
+  // Equal infinities have no difference to take.
+  let gap = select(low.x - high.x, T(0), equal(low.x, high.x));
+{% endif %}
+  return Stats(high.x, high.y + opaque(opaque(1.0 + low.y) * safe_exp(gap)), 0.0, 0.0);
+}
+fn running_end(acc: Stats, stats: Stats) -> Stats { return acc; }
+
+// Without a finite maximum, the whole row is NaN.
+fn finish(row: u32, stats: Stats) -> Stats {
+{% if method == "naive" %}
+  let divisor = {{ "safe_log(stats.z)" if logarithm else "stats.z" }};
+{% else %}
+  let divisor = {{ "safe_log1p(stats.y)" if logarithm else "1.0 + stats.y" }};
+{% endif %}
+  return Stats(stats.x, select(not_a_number(), divisor, is_finite(stats.x)), 0.0, 0.0);
+}
+fn normalised(row: u32, k: u32, x: T, stats: Stats) -> T {
+  return {{ "opaque(x - stats.x) - stats.y" if logarithm else "safe_div(safe_exp(x - stats.x), stats.y)" }};
+}
+fn report(row: u32, stats: Stats) {}

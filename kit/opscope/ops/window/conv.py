@@ -1,0 +1,184 @@
+"""Convolution, with groups, in any number of spatial dimensions."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...accuracy import ErrorModel
+from ...cases import Case, Shape, fixture
+from ...devices import Device
+from ...formats import FLOAT16, Array, Format, convert
+from ...plans import Ownership, Plan
+from ..attributes import Attribute, attribute_error
+from ..contract.routes import product_plan
+from ..exact import CANCELLATION, as_float, total
+from ..faults import Suspect, narrow_accumulator, overflow
+from ..op import Call, Op, Spec, sample, shape_error, shared_format
+from ..orders import Settle
+from ..route import FLUSH, OVERFLOW, Route, check_loops, host_route, on_gpu, working
+from ..shader import dispatch, groups, operands
+from .geometry import PLACEMENT, Window
+
+_GAPS = (FLUSH, OVERFLOW)
+
+
+def _window(x: Shape, w: Shape, attrs: Mapping[str, Any]) -> Window:
+    return Window.of(x, w[2:], attrs)
+
+
+def _window_of(call: Call) -> Window:
+    return _window(call.specs[0].shape, call.specs[1].shape, call.attrs)
+
+
+def _infer(x: Spec, w: Spec, b: Spec | None = None, **attrs: Any) -> Spec:
+    group = attrs["group"]
+    if w.rank != x.rank or x.rank < 3:
+        raise shape_error(
+            f"x is (batch, channels, ...) and w is (filters, channels, ...); got {list(x.shape)} and {list(w.shape)}."
+        )
+    if group < 1 or w.shape[0] % group or x.shape[1] != w.shape[1] * group:
+        raise shape_error(f"With group={group}, w {list(w.shape)} does not fit the {x.shape[1]} channels of x.")
+    if attrs["kernel_shape"] not in (None, (), w.shape[2:]):
+        raise attribute_error("kernel_shape", f"kernel_shape differs from w's own, {list(w.shape[2:])}.")
+    if b and b.shape != w.shape[:1]:
+        raise shape_error(f"b needs one value for each of the {w.shape[0]} filters; its shape is {list(b.shape)}.")
+    return Spec((x.shape[0], w.shape[0], *_window(x.shape, w.shape, attrs).output_shape), shared_format(x, w, b or w))
+
+
+def _matrices(x: Array, w: Array, attrs: Mapping[str, Any], fill: int = 0) -> tuple[Array, Array]:
+    """The filters as (group, filter, k), and the patches as (batch, group, position, k)."""
+    group, terms = attrs["group"], math.prod(w.shape[1:])
+    patches = _window(x.shape, w.shape, attrs).gathered(x, fill)
+    patches = patches.reshape(len(x), group, w.shape[1], *patches.shape[2:]).swapaxes(2, 3)
+    return w.reshape(group, len(w) // group, terms), patches.reshape(*patches.shape[:3], terms)
+
+
+def _reference(x: Array, w: Array, b: Array | None = None, *, exact: bool = True, **attrs: Any) -> Array:
+    filters, patches = _matrices(x, w, attrs)
+    sums = filters @ patches.swapaxes(-1, -2)
+    if exact and sums.dtype == np.float64:
+        n, g, m, p = np.nonzero(np.abs(filters) @ np.abs(patches).swapaxes(-1, -2) > CANCELLATION * np.abs(sums))
+        sums[n, g, m, p] = total(filters[g, m] * patches[n, g, p])
+    sums = sums if b is None else sums + b.reshape(*filters.shape[:2], 1)
+    return sums.reshape(len(x), len(w), *_window(x.shape, w.shape, attrs).output_shape)
+
+
+def _magnitude(*inputs: Array, **attrs: Any) -> Array:
+    return _reference(*(np.where(np.isfinite(x), np.abs(x), 0) for x in inputs), exact=False, **attrs)
+
+
+def _terms(call: Call) -> int:
+    return math.prod(call.specs[1].shape[1:])
+
+
+def _bound(model: ErrorModel, _: Array, x: Array, w: Array, *b: Array, **attrs: Any) -> Array:
+    terms = math.prod(w.shape[1:])
+    return model.growth(terms, 3) * _magnitude(x, w, *b, **attrs) + 2 * (terms + 1) * model.tiny
+
+
+def _factors(call: Call, x: Array, w: Array, output: int, fill: int) -> tuple[Array, Array]:
+    filters, patches = _matrices(x, w, call.attrs, fill)
+    n, g, m, p = np.unravel_index(output, (len(x), *filters.shape[:2], patches.shape[2]))
+    return patches[n, g, p], filters[g, m]
+
+
+def _feeds(call: Call, output: int) -> dict[int, Array]:
+    patch, weights = _factors(call, call.positions(0), call.positions(1), output, -1)
+    bias = {2: np.array([np.unravel_index(output, call.outputs[0].shape)[1]])} if len(call.inputs) > 2 else {}
+    return {0: patch[patch >= 0], 1: weights} | bias
+
+
+def _on_host(accumulator: Format | None, call: Call, settle: Settle, x: Array, w: Array, *b: Array) -> Array:
+    wide, group, shape = call.outputs[0].format.working, call.attrs["group"], call.outputs[0].shape
+    spatial = (1,) * (len(shape) - 2)
+    images = settle(working(x)).reshape(len(x), group, 1, w.shape[1], *x.shape[2:])
+    weights = settle(working(w)).reshape(group, len(w) // group, w.shape[1], math.prod(w.shape[2:]), *spatial)
+    sums = np.zeros((len(x), *weights.shape[:2], *shape[2:]), (accumulator or wide).dtype)
+    for channel in range(w.shape[1]):
+        for tap, seen in enumerate(_window_of(call).shifts(images[:, :, :, channel])):
+            sums = settle(sums + convert(settle(seen * weights[:, :, channel, tap]), accumulator or wide))
+    y = convert(sums, wide).reshape(shape)
+    return settle(y + settle(working(b[0])).reshape(-1, *spatial)) if b else y
+
+
+def _narrow(suspect: Suspect, accumulator: Format) -> Iterator[tuple[str, Array]]:
+    yield (
+        "sequential",
+        as_float(_on_host(accumulator, suspect.call, np.asarray, *(x.array for x in suspect.call.inputs))),
+    )
+
+
+def _plan(kernel: str, call: Call, device: Device) -> Plan:
+    (x, w, *b), (y,) = operands(call)
+    window, group = _window_of(call), call.attrs["group"]
+    sizes = {
+        "batch": x.view.shape[0] * group,
+        "row": w.view.shape[0] // group,
+        "column": math.prod(window.output_shape),
+        "k": _terms(call),
+    }
+    uniforms = window.uniforms(x.view) | {"groups": group, "channels": w.view.shape[1]}
+    shader: dict[str, Any] = {
+        "tensors": {"x": x.seen_as(x.view.take((0, 1))), "w": w.seen_as(w.view.take((0, 1))), "y": y}
+        | dict(zip("b", b, strict=False)),
+        "walks": {"w_tap": w.view.take(range(2, len(w.view.shape))).at(0)},
+        "rank": len(window.slides),
+    }
+    if kernel != "direct":
+        return product_plan(kernel, sizes, y.format, device, uniforms=uniforms, operands="window/conv.wgsl", **shader)
+    check_loops(sizes["k"] + 2 * window.taps, device)
+    uniforms |= {"count": y.view.size, "rows": sizes["row"], "columns": sizes["column"]}
+    step = dispatch(
+        "direct", "window/direct.wgsl", groups(y.view.size, 64), working=y.format.working, uniforms=uniforms, **shader
+    )
+    return Plan((step,) if y.view.size else (), sizes["k"], Ownership((y.view.size,), (64,)))
+
+
+def _case(name: str, *shapes: Shape, kind: str = "normal", **attrs: Any) -> Case:
+    return sample(name, *(fixture(kind, shape, seed=seed) for seed, shape in enumerate(shapes)), **attrs)
+
+
+_NARROW, _CAUSE = "rounds the running sum to float16", "low_precision_accumulator"
+
+CONV = Op(
+    name="conv",
+    family="window",
+    summary="Cross-correlation with zero padding, as in ONNX. With a group for each channel it is depthwise.",
+    formula="Σ w[m, c, k] x[n, c, p × stride + k × dilation] + b[m]",
+    inputs=("x", "w", "b?"),
+    attributes=(*PLACEMENT, Attribute("group", "int", 1), Attribute("kernel_shape", "ints")),
+    infer=_infer,
+    reference=_reference,
+    bound=_bound,
+    magnitude=_magnitude,
+    terms=_terms,
+    feeds=_feeds,
+    summands=lambda call, output: np.multiply(*_factors(call, call.widened()[0], call.widened()[1], output, 0)),
+    faults=(overflow("the sum of products", _magnitude, "Scale the inputs first."), narrow_accumulator(_narrow)),
+    routes=(
+        host_route("direct", "adds one shifted copy of x for each weight", partial(_on_host, None), _terms, gaps=_GAPS),
+        host_route("float16_accumulator", _NARROW, partial(_on_host, FLOAT16), _terms, pitfall=_CAUSE),
+        Route(
+            "matmul",
+            "wgpu",
+            "a tiled matrix product of the filters and patches that are never stored",
+            partial(_plan, "tiled"),
+            gaps=_GAPS,
+            preferred=on_gpu,
+        ),
+        Route("direct", "wgpu", "a thread for each output", partial(_plan, "direct"), gaps=_GAPS),
+        Route("float16_accumulator", "wgpu", _NARROW, partial(_plan, "float16_accumulator"), pitfall=_CAUSE),
+    ),
+    samples=(
+        _case("an image", (1, 8, 24, 32), (4, 8, 3, 3), (4,), pads=[1, 1, 1, 1]),
+        _case(
+            "depthwise, strided and dilated", (2, 3, 11, 10), (6, 1, 3, 2), group=3, strides=[2, 1], dilations=[1, 3]
+        ),
+        _case("one dimension", (2, 4, 17), (5, 4, 4), auto_pad="SAME_LOWER"),
+        _case("three dimensions", (1, 2, 4, 5, 3), (2, 2, 2, 2, 2), pads=[1, 0, 0, 0, 1, 1]),
+        sample("special values", fixture("special", (1, 2, 9, 9)), fixture("normal", (2, 2, 2, 2))),
+    ),
+)

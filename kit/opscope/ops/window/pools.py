@@ -1,0 +1,187 @@
+"""Max and average pooling."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ...accuracy import ErrorModel
+from ...cases import fixture
+from ...devices import Device
+from ...formats import FORMATS, Array
+from ...plans import Ownership, Plan
+from ..attributes import REQUIRED, Attribute, attribute_error
+from ..exact import total
+from ..faults import overflow
+from ..op import NUMBERS, Call, Op, Spec, sample
+from ..orders import Settle
+from ..route import FLUSH, OVERFLOW, Route, check_loops, host_route, working
+from ..shader import dispatch, groups, operands
+from .geometry import PLACEMENT, Window
+
+
+def _window(shape: tuple[int, ...], attrs: Any) -> Window:
+    return Window.of(shape, attrs["kernel_shape"], attrs)
+
+
+def _window_of(call: Call) -> Window:
+    return _window(call.specs[0].shape, call.attrs)
+
+
+def _infer(x: Spec, **attrs: Any) -> Spec:
+    return Spec((*x.shape[:2], *_window(x.shape, attrs).output_shape), x.format)
+
+
+def _infer_max(x: Spec, **attrs: Any) -> list[Spec]:
+    for slide in _window(x.shape, attrs).slides:
+        if not ((slide.coordinates >= 0) & (slide.coordinates < slide.size)).any(-1).all():
+            raise attribute_error("pads", "With these pads a window holds only padding, so it has no largest element.")
+    y = _infer(x, **attrs)
+    return [y, Spec(y.shape, FORMATS["int64"])]
+
+
+def _numbering(shape: tuple[int, ...], column_major: int) -> Array:
+    """The index that ONNX gives each element of x."""
+    area = math.prod(shape[2:])
+    images = np.arange(shape[0] * shape[1]).reshape(*shape[:2], *[1] * len(shape[2:]))
+    return images * area + np.arange(area).reshape(shape[2:], order="F" if column_major else "C")
+
+
+def _max(x: Array, **attrs: Any) -> tuple[Array, ...]:
+    window = _window(x.shape, attrs)
+    values, inside = window.gathered(x, x.min(initial=0, where=x == x)), window.sources() >= 0
+    peak = values.max(-1, keepdims=True)
+    first = (((values == peak) | (values != values)) & inside).argmax(-1)[..., None]
+    return tuple(
+        np.take_along_axis(each, first, -1)
+        for each in (values, window.gathered(_numbering(x.shape, attrs["storage_order"]), 0))
+    )
+
+
+def _max_on_host(call: Call, _: Settle, x: Array) -> tuple[Array, Array]:
+    window, values = _window_of(call), working(x)
+    best, winner = np.zeros(call.outputs[0].shape, values.dtype), np.full(call.outputs[0].shape, -1)
+    for seen, index in zip(
+        window.shifts(values), window.shifts(_numbering(x.shape, call.attrs["storage_order"]), -1), strict=True
+    ):
+        wins = (index >= 0) & ((winner < 0) | (seen > best) | ((seen != seen) & (best == best)))
+        best, winner = np.where(wins, seen, best), np.where(wins, index, winner)
+    return best, winner
+
+
+def _divisors(window: Window, attrs: Any) -> Array:
+    return np.maximum(((window.sources() >= 0) | bool(attrs["count_include_pad"])).sum(-1), 1)
+
+
+def _average(x: Array, **attrs: Any) -> Array:
+    window = _window(x.shape, attrs)
+    return (total(window.gathered(x, 0)) / _divisors(window, attrs)).reshape(*x.shape[:2], *window.output_shape)
+
+
+def _magnitude(x: Array, **attrs: Any) -> Array:
+    return _average(np.where(np.isfinite(x), np.abs(x), 0), **attrs)
+
+
+def _bound(model: ErrorModel, _: Array, x: Array, **attrs: Any) -> Array:
+    return _average(np.abs(x) * model.growth(_window(x.shape, attrs).taps, 2), **attrs) + 3 * model.tiny
+
+
+def _average_on_host(call: Call, settle: Settle, x: Array) -> Array:
+    window, values = _window_of(call), settle(working(x))
+    sums = np.zeros(call.outputs[0].shape, values.dtype)
+    for seen in window.shifts(values):
+        sums = settle(sums + seen)
+    return settle(sums / _divisors(window, call.attrs).reshape(window.output_shape).astype(values.dtype))
+
+
+def _plan(call: Call, device: Device) -> Plan:
+    (x,), outputs = operands(call)
+    window, count = _window_of(call), call.outputs[0].size
+    check_loops(window.taps, device)
+    flags = {name: call.attrs.get(name, 0) for name in ("storage_order", "count_include_pad")}
+    step = dispatch(
+        "pool",
+        "window/pool.wgsl",
+        groups(count, 64),
+        working=x.format.working,
+        tensors={"x": x.seen_as(x.view.take((0, 1)))} | dict(zip(("y", "indices"), outputs, strict=False)),
+        uniforms=window.uniforms(x.view) | flags | {"count": count, "area": math.prod(x.view.shape[2:])},
+        rank=len(window.slides),
+        average=len(outputs) == 1,
+    )
+    return Plan((step,) if count else (), window.taps, Ownership((count,), (64,)))
+
+
+def _feeds(call: Call, output: int) -> dict[int, Array]:
+    window = _window_of(call)
+    positions = window.gathered(call.positions(0), -1).reshape(-1, window.taps)[output]
+    return {0: positions[positions >= 0]}
+
+
+def _taps(call: Call) -> int:
+    return _window_of(call).taps
+
+
+_ATTRIBUTES = (Attribute("kernel_shape", "ints", REQUIRED), *PLACEMENT, Attribute("ceil_mode", "flag", 0))
+_SHARED: dict[str, Any] = {
+    "family": "window",
+    "inputs": ("x",),
+    "terms": _taps,
+    "feeds": _feeds,
+    "samples": (
+        sample("an image", fixture("normal", (1, 2, 64, 96)), kernel_shape=[3, 3], strides=[2, 2]),
+        sample(
+            "padded, rounding up",
+            fixture("normal", (2, 2, 7, 6)),
+            kernel_shape=[3, 2],
+            strides=[2, 3],
+            pads=[1, 1, 1, 0],
+            ceil_mode=1,
+        ),
+        sample("dilated", fixture("normal", (1, 3, 19)), kernel_shape=[3], dilations=[2], auto_pad="SAME_UPPER"),
+        sample("special values", fixture("special", (1, 1, 8, 8)), kernel_shape=[2, 2]),
+    ),
+}
+_GAPS = (FLUSH, OVERFLOW)
+
+POOLS = (
+    Op(
+        name="max_pool",
+        summary="The largest element of each window, and its flat index. NaN counts as the largest.",
+        formula="maxₖ x[n, c, p × stride + k × dilation]",
+        outputs=("y", "indices"),
+        attributes=(*_ATTRIBUTES, Attribute("storage_order", "flag", 0)),
+        kinds=NUMBERS,
+        infer=_infer_max,
+        reference=_max,
+        routes=(
+            host_route("direct", "compares one shifted copy of x for each tap", _max_on_host),
+            Route("direct", "wgpu", "a thread for each output", _plan),
+        ),
+        **_SHARED,
+    ),
+    Op(
+        name="average_pool",
+        aliases=("mean_pool", "avg_pool"),
+        summary="The mean of each window. With count_include_pad the divisor is always the whole window, as in ONNX.",
+        formula="Σₖ x[n, c, p × stride + k × dilation] / count",
+        attributes=(*_ATTRIBUTES, Attribute("count_include_pad", "flag", 0)),
+        infer=_infer,
+        reference=_average,
+        bound=_bound,
+        magnitude=_magnitude,
+        summands=lambda call, output: call.widened()[0].flat[_feeds(call, output)[0]],
+        faults=(
+            overflow(
+                "the sum",
+                lambda x, **attrs: _magnitude(x, **attrs) * _window(x.shape, attrs).taps,
+                "Scale the input first.",
+            ),
+        ),
+        routes=(
+            host_route("direct", "adds one shifted copy of x for each tap", _average_on_host, _taps, gaps=_GAPS),
+            Route("direct", "wgpu", "a thread for each output", _plan, gaps=_GAPS),
+        ),
+        **_SHARED,
+    ),
+)
