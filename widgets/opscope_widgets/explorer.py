@@ -179,6 +179,7 @@ class Explorer(anywidget.AnyWidget):
             elif "op" in touched:
                 self._load(session.open_op(now), touched)
         except OpscopeError as problem:
+            self._settled = None
             self._publish(_problem={"field": problem.field, "message": str(problem)})
             return
         if touched:

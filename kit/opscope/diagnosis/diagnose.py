@@ -9,7 +9,7 @@ import numpy as np
 from .. import progress
 from ..formats import Array, Format
 from ..ops import Explanation, Suspect
-from . import expected_differs, flush, layout, precision, rounding, scale, special_values, unwritten
+from . import expected_differs, flush, integer_wrap, layout, precision, rounding, scale, special_values, unwritten
 
 # The share of the cells that a systematic fault must reproduce.
 _NEARLY_ALL = 0.9
@@ -35,7 +35,7 @@ class Finding:
 def _hypotheses(suspect: Suspect) -> Iterator[tuple[Explanation, Any]]:
     """Each hypothesis, most specific first, with the cells that it may claim."""
     own = suspect.truth.op.faults if suspect.truth and (suspect.index == 0 or suspect.truth.op.shares_sums) else ()
-    bugs = (*own, special_values.explain, precision.explain, scale.explain, layout.explain)
+    bugs = (*own, special_values.explain, integer_wrap.explain, precision.explain, scale.explain, layout.explain)
     for fault in (unwritten.explain, flush.explain, *bugs, expected_differs.explain, rounding.explain):
         progress.report("Looking for the cause")
         # Within rounding noise of the reference, any bug would "reproduce" the output.

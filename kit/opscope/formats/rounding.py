@@ -56,7 +56,7 @@ def round_to(values: Any, target: Format, mode: str = "nearest_even", saturate: 
     """
     exact = widen(np.asarray(values))
     if exact.dtype.kind != "f":
-        exact = _to_odd_float64(exact)
+        exact = _to_odd_float64(exact) if target.bits < 64 else _integers_as_float64(exact, mode)
     with np.errstate(all="ignore"):
         if mode == "nearest_even":
             step = target.spacing(exact)
@@ -93,6 +93,15 @@ def _to_odd_float64(integers: Array) -> Array:
     sticky = (integers & ~integers.dtype.type(0x7FF)) | (((integers & 0x7FF) != 0).astype(integers.dtype) << 11)
     plain = integers.astype(np.float64)
     return np.where(np.abs(plain) < 2.0**53, plain, sticky.astype(np.float64))
+
+
+def _integers_as_float64(integers: Array, mode: str) -> Array:
+    nearest = integers.astype(np.float64)
+    # Python compares an integer with a float exactly.
+    size, wanted = np.abs(nearest).astype(object), np.abs(integers.astype(object))
+    if mode == "toward_zero":
+        return np.where(size > wanted, np.nextafter(nearest, 0), nearest)
+    return np.where((size < wanted) & (mode == "away_from_zero"), np.nextafter(nearest, 2 * nearest), nearest)
 
 
 def _from_python(numbers: Array, target: Format) -> Array:

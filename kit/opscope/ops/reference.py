@@ -25,7 +25,8 @@ class Reference:
         self._trusted = True
         progress.report("Computing the reference")
         self.values = self.evaluate(call.widened())
-        if op.bound and call.outputs[0].format is FLOAT64:
+        # A conversion's reference is exact already.
+        if op.bound and call.outputs[0].format is FLOAT64 and op.family != "convert":
             self._go_wider()
 
     def evaluate(self, inputs: Sequence[Array], *, note: bool = True) -> list[Array]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -85,6 +86,10 @@ def read(path: Path, op_name: str | None) -> Case:
             TypeError,
             AttributeError,
             EOFError,
+            NotImplementedError,
+            RuntimeError,
+            SyntaxError,
+            tokenize.TokenError,
             RecursionError,
             zipfile.BadZipFile,
             zlib.error,

@@ -60,16 +60,7 @@ def gather(sources: Any, op: str | None = None) -> list[Case | Unreadable]:
 def check_each(
     entries: list[Case | Unreadable], device: Any, routes: Any, executor: "Executor | None" = None
 ) -> Iterator[tuple[Case | Unreadable, list[Row]]]:
-    # Devices travel by name, so that a worker process opens its own.
-    devices = [
-        str(getattr(d, "name", d or find_device().name))
-        for d in (device if isinstance(device, list | tuple) else [device])
-    ]
-    for name in devices:
-        try:
-            find_device(name)
-        except UnsupportedError:
-            continue  # Each row will say that there is no adapter.
+    devices = [_name_of(one) for one in (device if isinstance(device, list | tuple) else [device])]
     if isinstance(routes, Mapping):
         routes = {find_op(op).name: route for op, route in routes.items()}
     known = ["auto", "all", *(route.name for op in OPS.values() for route in op.routes)]
@@ -78,6 +69,14 @@ def check_each(
             raise OpscopeError(unknown_name("route", route, known, see="opscope.list_routes"), field="route")
     results = (executor.map if executor else map)(_rows, entries, repeat(devices), repeat(routes))
     yield from zip(entries, bar(iterable=results, total=len(entries), unit="case", desc="Checking"), strict=True)
+
+
+def _name_of(device: Any) -> str:
+    """Devices travel by name, so that a worker process opens its own."""
+    try:
+        return find_device(device).name
+    except UnsupportedError:
+        return str(device)  # Each row will say that there is no adapter.
 
 
 @dataclass(frozen=True)

@@ -88,14 +88,14 @@ class Trial:
         sound = [route for route in self.routes(device) if not route.pitfall]
         if not self.op.routes:
             raise OpscopeError("Your own reference needs your own kernel: pass it as route=.", field="route")
-        reasons: dict[str, Route] = {}
+        reasons: list[tuple[int, str]] = []
         for route in sorted(sound, key=lambda route: not route.preferred(self.call, device)):
             try:
                 return route, route.program(self.call, device)
             except UnsupportedError as refusal:
-                # The route with the fewest needs has the reason that holds for all of them.
-                reasons.setdefault(str(refusal), route)
-        why = min(reasons, key=lambda reason: len(reasons[reason].needs), default="runs only on the numpy devices")
+                reasons.append((len(route.needs), str(refusal)))
+        # The route with the fewest needs has the reason that holds for all of them.
+        why = min(reasons)[1] if reasons else "runs only on the numpy devices"
         raise UnsupportedError(
             f"{device.name} cannot run this case: {self.op.name} on {self.call.inputs[0].format} {why}. Use device='numpy'.",
             field="device",

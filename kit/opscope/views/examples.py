@@ -66,6 +66,25 @@ PITFALLS = (
     _pitfall(
         "A maximum loses NaN", "reduce_max", fixture("special", (24, 40, 12)), route="skip_nan", axes=[-1], keepdims=0
     ),
+    _pitfall("Softmax without the maximum", "softmax", fixture("ripple", (48, 80), scale=160, decay=2), route="naive"),
+    _pitfall(
+        "One-pass variance cancels", "layer_normalization", fixture("normal", (48, 80), mean=300), route="one_pass"
+    ),
+    _pitfall("exp(x) − 1 cancels", "expm1", fixture("ripple", (48, 80), decay=9), route="textbook"),
+    _pitfall(
+        "A float16 matrix product",
+        "matmul",
+        fixture("normal", (48, 512), dtype="float16"),
+        fixture("normal", (512, 80), dtype="float16", seed=1),
+        route="sequential:float16",
+    ),
+    _pitfall(
+        "Rounding twice",
+        "cast",
+        fixture("uniform", (48, 80), low=1, high=2),
+        route="through_float16",
+        to="float8_e4m3fn",
+    ),
 )
 
 

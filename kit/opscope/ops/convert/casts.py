@@ -9,6 +9,7 @@ import numpy as np
 from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...devices import Device
+from ...errors import UnsupportedError
 from ...formats import FLOAT16, FORMATS, Array, Format, convert, neighbours, round_to, widen
 from ...plans import Ownership, Plan
 from ..attributes import REQUIRED, Attribute, attribute_error
@@ -128,6 +129,8 @@ def _infer(x: Spec, to: Format | None, rounding: str, **_: Any) -> Spec:
         raise attribute_error("to", "The attribute 'to' needs a dtype.")
     if not to.is_float and rounding == "stochastic":
         raise attribute_error("rounding", f"A cast to {to} always truncates; stochastic rounding is for float formats.")
+    if rounding == "stochastic" and x.format.bits == 64 and not x.format.is_float:
+        raise UnsupportedError(f"Stochastic rounding from {x.format} is not supported.", field="dtype")
     return Spec(x.shape, to)
 
 
@@ -194,7 +197,6 @@ CAST = Op(
     ),
     elementwise=True,
     wants_formats=True,
-    widens=False,
 )
 
 OPS = (

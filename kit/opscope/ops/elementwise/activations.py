@@ -13,7 +13,7 @@ from ..op import NUMBERS, sample
 from ..random import random_fractions
 from .arithmetic import clip
 from .record import Elementwise, Textbook
-from .special import erfc, power_series
+from .special import erfc, like, power_series
 
 _TANH_FAST = (
     [1, 0.1346604, 0.0035974074, 2.2332108e-5, 1.587199e-8],
@@ -40,8 +40,8 @@ def _softplus(x: Array) -> Array:
 
 def _gelu(x: Array, approximate: str) -> Array:
     if approximate == "tanh":  # (1 + tanh z) / 2 is sigmoid(2z), which does not cancel.
-        return _gate(x, _sigmoid(math.sqrt(8 / math.pi) * (x + 0.044715 * x**3)))
-    return _gate(x, erfc(-x / math.sqrt(2)) / 2)
+        return _gate(x, _sigmoid(np.sqrt(8 / np.arccos(like(x, -1))) * (x + 44715 * x**3 / 1e6)))
+    return _gate(x, erfc(-x / np.sqrt(like(x, 2))) / 2)
 
 
 def _tanh_shrink(x: Array) -> Array:
@@ -191,6 +191,7 @@ ACTIVATIONS = (
     _composed(
         "gelu", "x × Φ(x)", "The Gaussian error linear unit, exact or in its tanh form.", _gelu, {"none": "safe_gelu(x)", "tanh": "gelu_tanh(x)"}, _host_gelu,
         attributes=(Attribute("approximate", "text", "none", ("none", "tanh")),), float64=False,
+        builtin={"tanh": "0.5 * x * (1.0 + tanh(0.7978845608 * (x + 0.044715 * x * x * x)))"},
         samples=(sample("the tanh form", fixture("linspace", (64, 128), start=-9, end=9), approximate="tanh"),),
     ),
     _composed(
@@ -207,7 +208,7 @@ ACTIVATIONS = (
     _composed("tanh_shrink", "x − tanh x", "What tanh takes away.", _tanh_shrink, "safe_tanh_shrink(x)", _host_tanh_shrink, builtin="x - tanh(x)"),
     _composed(
         "log_cosh", "ln cosh x", "A smooth magnitude.",
-        lambda x: np.where(abs(x) < 20, np.log1p(2 * np.sinh(x / 2) ** 2), abs(x) + _softplus(-2 * abs(x)) - math.log(2)),
+        lambda x: np.where(abs(x) < 20, np.log1p(2 * np.sinh(x / 2) ** 2), abs(x) + _softplus(-2 * abs(x)) - np.log(like(x, 2))),
         "safe_log_cosh(x)", _host_log_cosh, builtin="log(cosh(x))",
     ),
     Elementwise(

@@ -111,7 +111,7 @@ ARITHMETIC = (
         "mod", "a mod b", "The remainder, with the sign of b; with fmod, with the sign of a. For integers, 0 where b is 0.",
         lambda a, b, fmod: np.fmod(a, b) if fmod else np.mod(a, b),
         {0: "floored_remainder(a, b)", 1: "truncated_remainder(a, b)"},
-        attributes=(Attribute("fmod", "flag", 0),), ulp=1, widens=False,
+        attributes=(Attribute("fmod", "flag", 0),), ulp=1, widens=False, builtin={0: "a - b * floor(a / b)", 1: "a % b"},
         samples=(sample("fmod", fixture("uniform", (24, 32), low=-99, high=99), fixture("uniform", (32,), low=-9, high=9), fmod=1),),
     ),
     _two(

@@ -47,6 +47,8 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
     summing = overflow(
         "the sum", lambda *xs: sum(np.where(np.isfinite(x), np.abs(x), 0) for x in xs), "Scale the inputs first."
     )
+    # Where WGSL has no such builtin, the fault lies in the formula and not in the driver.
+    own = [*builtin_fault(record), *textbook_fault(record)]
     constants = tuple(f"{attribute.name}?" for attribute in record.attributes if attribute.kind == "number")
     return Op(
         name=record.name,
@@ -63,7 +65,7 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
         bound=bound if record.ulp else None,
         wgsl_bound=record.promise,
         feeds=feeds,
-        faults=(*textbook_fault(record), *builtin_fault(record), *[summing] * bool(repeats and record.ulp)),
+        faults=(*(own if record.promise else own[::-1]), *[summing] * bool(repeats and record.ulp)),
         routes=routes_of(record),
         samples=(*record.samples, *_samples(record)),
         inplace=not record.boolean and record.own_dtype != "condition",

@@ -17,9 +17,8 @@ def textbook_fault(record: Elementwise) -> list[Fault]:
         if predicted is None:
             return
         remedy = "Use a form that stays accurate over the whole domain."
-        if record.textbook.cause == "overflow":
-            cells = ~np.isfinite(predicted) & ~np.isfinite(suspect.output) & np.isfinite(suspect.inputs[0])
-            yield Explanation("overflow", cells, f"in {text}, exp overflows although the result would not", remedy)
+        cells = ~np.isfinite(predicted) & ~np.isfinite(suspect.output) & np.isfinite(suspect.inputs[0])
+        yield Explanation("overflow", cells, f"in {text}, exp overflows although the result would not", remedy)
         # Beside the 1 in the formula, the result keeps only a few units of the last place.
         grain = 2 * suspect.format.working.unit_roundoff
         cells = suspect.reproduces(predicted, 4 * grain) & (np.abs(suspect.reference) < 0.5)
@@ -41,7 +40,7 @@ def builtin_fault(record: Elementwise) -> list[Fault]:
         for x in suspect.inputs:
             cells &= np.isfinite(x)
         story, remedy = (
-            f"the driver's own {record.builtin} gives these values",
+            f"the driver's own {record.choose(record.builtin, suspect.call.attrs)} gives these values",
             "Compute it from operations that WGSL keeps accurate.",
         )
         if record.promise:
@@ -49,5 +48,7 @@ def builtin_fault(record: Elementwise) -> list[Fault]:
             within = cells & (np.abs(suspect.output - suspect.reference) <= allowed)
             yield Explanation("builtin_accuracy", within, f"{story}, which WGSL allows", remedy, permitted=True)
         yield Explanation("builtin_accuracy", cells, story, remedy)
+        story += " for NaN, infinities or arguments outside the domain"
+        yield Explanation("special_values", ~cells, story, "Test for those by their bits first.")
 
     return [explain] if record.builtin else []

@@ -1,5 +1,7 @@
 """Functions of one input."""
 
+import math
+
 import numpy as np
 
 from ...cases import fixture
@@ -7,9 +9,10 @@ from ..attributes import Attribute
 from ..op import NUMBERS, sample
 from . import promises
 from .record import Elementwise, Textbook
-from .special import erf, erfc
+from .special import erf, erfc, power_series
 
 _UNIT, _POSITIVE = (-1.0, 1.0), (0.01, 8.0)
+_ERF_SERIES = [2 / math.sqrt(math.pi) * (-1) ** k / math.factorial(k) / (2 * k + 1) for k in range(13)]
 _LARGE = (sample("large arguments", fixture("log_uniform", (40, 64), low=1, high=3e38)),)
 
 FUNCTIONS = (
@@ -73,6 +76,6 @@ FUNCTIONS = (
     Elementwise("atanh", "atanh x", "The inverse hyperbolic tangent.", np.arctanh, "safe_atanh(x)", builtin="atanh(x)", domain=_UNIT),
     Elementwise(
         "erf", "erf x", "The error function.", erf, "safe_erf(x)", float64=False, widened=True,
-        numpy=lambda x: np.where(np.abs(x) < 1e-8, x * (2 / np.sqrt(np.pi)), np.where(np.abs(x) < 0.5, erf(x), np.sign(x) * (1 - erfc(np.abs(x))))),
+        numpy=lambda x: np.where(np.abs(x) < 0.5, x * power_series(x * x, _ERF_SERIES), np.sign(x) * (1 - erfc(np.abs(x)))),
     ),
 )  # fmt: skip

@@ -47,7 +47,7 @@ class Elementwise:
     numpy: Formula | None = None
     widened: bool = False
     # The same op on the driver's own functions, and the error that WGSL allows those.
-    builtin: str = ""
+    builtin: str | Mapping[Any, str] = ""
     promise: Callable[..., Array] | None = None
     textbook: Textbook | None = None
     boolean: bool = False
@@ -58,3 +58,6 @@ class Elementwise:
     samples: tuple[Case, ...] = ()
     mistaken_for: str = ""
     widens: bool = True
+
+    def choose(self, expression: str | Mapping[Any, str], attrs: Mapping[str, Any]) -> str:
+        return expression if isinstance(expression, str) else expression.get(attrs[self.attributes[0].name], "")

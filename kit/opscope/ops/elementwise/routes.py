@@ -55,12 +55,17 @@ def _tensors(record: Elementwise, call: Call) -> dict[str, Operand]:
 def _check_types(record: Elementwise, call: Call, computed: Format) -> None:
     if computed is FLOAT64 and not record.float64:
         raise UnsupportedError("has no float64 form in WGSL")
-    last = call.inputs[-1]
-    if record.own_dtype == record.inputs[-1] and last.format.is_float != computed.is_float:
-        if last.format.is_float or np.abs(widen(last.array).astype(float)).max(initial=0) > 2**24:
-            raise UnsupportedError(f"needs {record.own_dtype} to convert to {computed} exactly")
-    elif record.own_dtype == record.inputs[-1] and last.format.bits > computed.bits:
-        raise UnsupportedError(f"needs {record.own_dtype} to convert to {computed} exactly")
+    if record.own_dtype != record.inputs[-1]:
+        return
+    own = call.inputs[-1]
+    if computed.is_float and not own.format.is_float:
+        exact = np.abs(widen(own.array).astype(float)).max(initial=0) <= 2**24
+    else:
+        exact = own.format.is_float == computed.is_float and own.format.bits <= computed.bits
+    if not exact:
+        raise UnsupportedError(
+            f"needs an input {record.own_dtype} that converts to {computed} exactly, which {own.format} here does not"
+        )
 
 
 def _numbers(record: Elementwise, call: Call, computed: Format) -> dict[str, int]:
@@ -86,8 +91,9 @@ def _plan(record: Elementwise, walk: str, expression: str | Mapping[Any, str], c
     tensors = _tensors(record, call)
     computed = next(x.format for name, x in tensors.items() if name != record.own_dtype).working
     _check_types(record, call, computed)
-    if not isinstance(expression, str):
-        expression = expression[call.attrs[record.attributes[0].name]]
+    expression = record.choose(expression, call.attrs)
+    if not expression:
+        raise UnsupportedError("needs a form that WGSL has a builtin for")
     shape, passes = call.outputs[0].shape, []
     for first, piece in pieces(tensors, device.max_binding_bytes) if call.outputs[0].size else ():
         passes.append(
@@ -177,7 +183,7 @@ def routes_of(record: Elementwise) -> tuple[Route, ...]:
             Route(
                 "builtin",
                 "wgpu",
-                f"the driver's own {record.builtin}",
+                "the formula as it reads, on the driver's own functions",
                 build,
                 (FLOAT_INPUT, _NARROW),
                 pitfall="builtin_accuracy",

@@ -1,6 +1,7 @@
 """The functions that NumPy lacks, for float arrays and for wide scalars alike."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,11 @@ def erf(x: Array) -> Array:
 
 def erfc(x: Array) -> Array:
     return _each("erfc", x)
+
+
+def like(x: Array, value: float) -> Any:
+    """A constant that further arithmetic treats as precisely as it does x."""
+    return x.flat[0].__class__(value) if x.dtype == object and x.size else np.float64(value)
 
 
 def power_series(z: Array, coefficients: list[float]) -> Array:

@@ -1,10 +1,11 @@
 """How the norms go wrong."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
-from ...formats import FLOAT16, Array
+from ...formats import FLOAT16, Array, Format
 from ..faults import Explanation, Fault, Suspect
 from ..op import Call
 from .geometry import Geometry
@@ -31,14 +32,13 @@ def faults_of(geometry_of: Callable[[Call], Geometry]) -> tuple[Fault, ...]:
         if suspect.index == 0 and len(suspect.inputs) > 2:
             collapsed |= suspect.reproduces(geometry.restore(geometry.matrix(suspect.inputs[2], parameter=True)), 0)
         peak = np.maximum(squares, np.abs(finite).sum(-1, keepdims=True))
-        for accumulator in (suspect.call.outputs[0].format.working, FLOAT16):
-            story = f"a sum over the row overflowed on the way: {accumulator} ends at {accumulator.max:.3g}"
-            cells = collapsed & spread(peak >= accumulator.max * 0.999)
-            yield Explanation("overflow", cells, story, "Keep the statistics in float32, and scale huge rows first.")
 
-        if (narrow := suspect.on_host("float16_accumulator")) is not None:
-            story, remedy = "the statistics are summed in float16", "Keep the statistics in float32."
-            yield Explanation("low_precision_accumulator", suspect.reproduces(narrow), story, remedy, systematic=True)
+        def overflowed(accumulator: Format, reproduced: Any = True) -> Explanation:
+            story = f"a sum over the row overflowed on the way: {accumulator} ends at {accumulator.max:.3g}"
+            cells = reproduced & collapsed & spread(peak >= accumulator.max * 0.999)
+            return Explanation("overflow", cells, story, "Keep the statistics in float32, and scale huge rows first.")
+
+        yield overflowed(suspect.format.working)
 
         # mean(x²) - mean(x)² is off by up to n roundings of mean², which rescales a whole row alike.
         lost = 2 * n * suspect.format.working.unit_roundoff * mean**2 / (squares / n + suspect.call.attrs["epsilon"])
@@ -53,8 +53,20 @@ def faults_of(geometry_of: Callable[[Call], Geometry]) -> tuple[Fault, ...]:
             rescaled = (np.abs(got - factor * right) <= 2 * slack).all(-1, keepdims=True) & (
                 np.abs(factor**-2 - 1) <= lost
             )
-            offset &= rescaled | (~np.isfinite(got).any(-1, keepdims=True) & (lost >= 1))
+            # A variance that is only noise is negative in about half of the rows, not in all of many.
+            negative = ~np.isfinite(got).any(-1, keepdims=True)
+            offset &= rescaled | (negative & (lost >= 1) & (len(rows) < 8 or not negative.all()))
+        elif offset.any():
+            # The other outputs have one value a row: only 1 / deviation can show this fault.
+            got, right = (y.reshape(-1, 1) for y in (suspect.output, suspect.reference))
+            offset &= (suspect.index == 2) & (~(np.abs((right / got) ** 2 - 1) > lost) | (geometry.kind == "batch"))
         story = "the variance was taken as mean(x²) − mean(x)², which cancels when the mean is far from 0"
         yield Explanation("cancellation", spread(offset), story, "Subtract the mean first, or use Welford's method.")
+
+        if (narrow := suspect.on_host("float16_accumulator")) is not None:
+            reproduced = suspect.reproduces(narrow)
+            yield overflowed(FLOAT16, reproduced)
+            story, remedy = "the statistics are summed in float16", "Keep the statistics in float32."
+            yield Explanation("low_precision_accumulator", reproduced, story, remedy, systematic=True)
 
     return (explain,)

@@ -15,7 +15,7 @@ fn peak_merge(a: Stats, b: Stats) -> Stats { return max(a, b); }
 fn peak_end(acc: Stats, stats: Stats) -> Stats { return Stats(0.0, 0.0, 0.0, power_of_two(-max(split(acc.x).e - 40, 0))); }
 
 fn mean_start() -> Stats { return Stats(); }
-fn mean_lift(x: T, stats: Stats) -> Stats { return Stats(prepared(x, stats)); }
+fn mean_lift(x: T, stats: Stats) -> Stats { return Stats({{ rounded }}(prepared(x, stats))); }
 fn mean_merge(a: Stats, b: Stats) -> Stats { return Stats({{ rounded }}(a.x + b.x)); }
 fn mean_end(acc: Stats, stats: Stats) -> Stats { return Stats(per_term(acc.x), stats.yzw); }
 

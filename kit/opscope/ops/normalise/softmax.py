@@ -94,6 +94,12 @@ def _unshifted(suspect: Suspect) -> Iterator[Explanation]:
     tiny = np.isfinite(suspect.reference) & (np.exp(suspect.inputs[0]) < limits.min_normal) & (0 < sums) & (sums < 1)
     if tiny.any() and (predicted := suspect.on_host("naive")) is not None:
         yield Explanation("underflow", tiny & (ruined | suspect.reproduces(predicted)), story, remedy)
+    if (predicted := suspect.on_host("naive")) is not None and (suspect.reference < 0).any():
+        # log(sum) is as large as the logits, so its rounding error is too.
+        cells = (np.log(sums) > 16) & suspect.reproduces(predicted, 4 * limits.spacing(np.log(sums)))
+        yield Explanation(
+            "cancellation", cells, "x − log Σ exp(x) subtracts two large numbers that nearly agree", remedy
+        )
 
 
 def _op(name: str, summary: str, formula: str, logarithm: bool) -> Op:
