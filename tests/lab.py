@@ -24,7 +24,10 @@ _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "apputils-extension/themes": {"adaptive-theme": False},
 }
-_RECORD_PAINTS = "addEventListener('opscope-painted', (e) => (window.painted ??= []).push(window.lastMap = e.detail) > 50 && painted.shift())"
+_RECORD_PAINTS = (
+    "addEventListener('opscope-painted', "
+    "(e) => (window.painted ??= []).push(window.lastMap = e.detail) > 50 && painted.shift())"
+)
 
 
 class Lab:
@@ -62,7 +65,8 @@ class Lab:
 
 def run_cell(page, index):
     page.evaluate(
-        "(i) => { jupyterapp.shell.currentWidget.content.activeCellIndex = i; jupyterapp.commands.execute('notebook:run-cell') }",
+        "(i) => { jupyterapp.shell.currentWidget.content.activeCellIndex = i; "
+        "jupyterapp.commands.execute('notebook:run-cell') }",
         index,
     )
 

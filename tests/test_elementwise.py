@@ -30,11 +30,9 @@ def elu(x, alpha=1):
     return x if x >= 0 else alpha * (mp.exp(x) - 1)
 
 
+SAME_IN_MPMATH = "exp log sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf floor ceil sign"
 TEXTBOOK = {
-    **{
-        name: getattr(mp, name)
-        for name in "exp log sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf floor ceil sign".split()
-    },
+    **{name: getattr(mp, name) for name in SAME_IN_MPMATH.split()},
     "abs": abs,
     "neg": lambda x: -x,
     "round": mp.nint,

@@ -2,7 +2,7 @@
 
 from .arrays import as_array, snapshot
 from .case import Case, Expected, Input
-from .fixture import Fixture, fixture
+from .fixtures import Fixture, fixture
 from .kinds import KINDS
 from .layouts import LAYOUTS, lay_out
 from .shapes import Shape, check_size, parse_shape, shape_text

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..accuracy import ToleranceSpec
 from ..formats import Array, Format
-from .fixture import Fixture
+from .fixtures import Fixture
 from .shapes import Shape, shape_text
 
 Input = Array | Fixture

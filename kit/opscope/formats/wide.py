@@ -24,7 +24,7 @@ class Wide:
     __slots__ = ("value",)
 
     def __init__(self, value: Any) -> None:
-        self.value = value.value if isinstance(value, Wide) else _mp.convert(value)
+        self.value: Any = value.value if isinstance(value, Wide) else _mp.convert(value)
 
     def __float__(self) -> float:
         _, mantissa, exponent, bits = self.value._mpf_

@@ -36,7 +36,7 @@ class Plane:
     def of(cls, scores: Array, axes: Sequence[int] = (), slices: Mapping[int, int] | None = None) -> "Plane":
         """Higher scores are worse. Other axes are cut at `slices`, or else give their worst cell."""
         shape, long = scores.shape, long_axes(scores.shape)
-        cells = np.arange(scores.size, dtype=np.int32).reshape(shape)
+        cells: Array = np.arange(scores.size, dtype=np.int32).reshape(shape)
         if len(long) < 2 or not scores.size:
             width = (
                 max(scores.size, 1)
@@ -97,5 +97,5 @@ def _worst_rows(scores: Array, cells: Array, step: int) -> tuple[Array, Array]:
     keys |= (cells + 1).astype(np.uint32)
     whole = len(keys) - len(keys) % step
     blocks = [keys[:whole].reshape(-1, step, keys.shape[1]).max(1)]
-    worst = np.concatenate(blocks + [keys[whole:].max(0, keepdims=True)] if whole < len(keys) else blocks)
+    worst = np.concatenate([*blocks, keys[whole:].max(0, keepdims=True)] if whole < len(keys) else blocks)
     return (worst >> np.uint64(32)).astype(np.uint32), worst.astype(np.int32) - 1

@@ -95,7 +95,8 @@ def _outputs(entry: Node, root: Node, op: Op, own_waves: bool) -> tuple[tuple[Ex
         if values is not None and own_waves:
             values = None
             notes = (
-                "The stored output cannot be reproduced, because the weights of fillFloat32 are not published, so the case is judged by the reference.",
+                "The stored output cannot be reproduced, because the weights of fillFloat32 are not published, "
+                "so the case is judged by the reference.",
             )
         expected[names.index(name)] = Expected(number_format, shape, values, tolerance, in_order)
     return tuple(expected), notes

@@ -123,7 +123,7 @@ def _rows(entry: Case | Unreadable, devices: list[str], routes: Any) -> list[Row
     found = []
     for device in devices:
         try:
-            chosen = (trial.eligible(find_device(device)) or ["auto"]) if route == "all" else [route]
+            chosen: list[Any] = (trial.eligible(find_device(device)) or ["auto"]) if route == "all" else [route]
         except UnsupportedError:
             chosen = ["auto"]
         found += [rows.of_run(trial, device, one) for one in chosen]

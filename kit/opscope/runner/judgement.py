@@ -33,8 +33,10 @@ class Judgement:
         case, count = execution.trial.case, len(execution.outputs)
         if len(case.expected) > count:
             raise OpscopeError(f"The case expects {len(case.expected)} outputs, and {case.op} gives {count}.")
-        listed = [(i, entry) for i, entry in enumerate(case.expected) if entry] or [(i, None) for i in range(count)]
-        return cls({i: _comparison(execution, i, entry, tolerance) for i, entry in listed}, tolerance, execution)
+        listed = {i: entry for i, entry in enumerate(case.expected) if entry} or dict.fromkeys(range(count))
+        return cls(
+            {i: _comparison(execution, i, entry, tolerance) for i, entry in listed.items()}, tolerance, execution
+        )
 
     @classmethod
     def of_arrays(cls, actual: Array, expected: Array, tolerance: ToleranceSpec) -> "Judgement":

@@ -21,7 +21,8 @@ def bar(**options: Any) -> Any:
 @contextmanager
 def stage_bar() -> Iterator[None]:
     """Shows the stages of one run."""
-    start, shown = time.monotonic(), []
+    start = time.monotonic()
+    shown: list[Any] = []
 
     def show(stage: str, fraction: float) -> None:
         if not shown and time.monotonic() - start > _DELAY_SECONDS:

@@ -35,7 +35,8 @@ def make_case(
     )
     if record.mistaken_for and len(inputs) == 1:
         raise OpscopeError(
-            f"{record.name!r} works element by element across several inputs. To reduce one, use {record.mistaken_for!r}.",
+            f"{record.name!r} works element by element across several inputs. To reduce one, "
+            f"use {record.mistaken_for!r}.",
             field="op",
         )
 

@@ -97,7 +97,8 @@ class Trial:
         # The route with the fewest needs has the reason that holds for all of them.
         why = min(reasons)[1] if reasons else "runs only on the numpy devices"
         raise UnsupportedError(
-            f"{device.name} cannot run this case: {self.op.name} on {self.call.inputs[0].format} {why}. Use device='numpy'.",
+            f"{device.name} cannot run this case: {self.op.name} on {self.call.inputs[0].format} {why}. "
+            f"Use device='numpy'.",
             field="device",
         )
 

@@ -62,7 +62,8 @@ def html(judgement: Judgement, picture: str) -> str:
     items = [f"<li><code>{finding.cause}</code> {escape(finding.message)}</li>" for finding in judgement.findings]
     items += [f"<li>{escape(note)}</li>" for note in judgement.notes]
     return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p><b style="{badge}">{judgement.verdict}</b> {escape(figures(judgement))}</p>'
+        f'<div class="tex2jax_ignore mathjax_ignore"><p><b style="{badge}">{judgement.verdict}</b> '
+        f"{escape(figures(judgement))}</p>"
         f"{'<ul>' + ''.join(items) + '</ul>' if items else ''}"
         f'<img alt="{escape(title(judgement))}" style="max-width:100%" src="data:image/png;base64,{picture}"></div>'
     )

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..accuracy import Tolerance, ToleranceSpec
 from ..cases import Case, Fixture, Input, Shape, fixture, parse_shape, shape_text
-from ..cases.fixture import parameters_of
+from ..cases.fixtures import parameters_of
 from ..errors import OpscopeError
 from ..formats import Format, format_of
 from ..ops import Op

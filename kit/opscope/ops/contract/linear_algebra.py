@@ -1,4 +1,4 @@
-"""Matrix right division and the matrix square root. NumPy's linalg always works in float64, so the routes do not use it."""
+"""Right division and the matrix square root. The routes avoid np.linalg, which always works in float64."""
 
 from typing import Any
 

@@ -156,7 +156,11 @@ def _case(name: str, *shapes: Shape, kind: str = "normal", **attrs: Any) -> Case
 
 OPS = (
     _op(
-        "matmul", "The matrix product, batched and broadcast as in NumPy.", "Σₖ aᵢₖ bₖⱼ", _matmul, ("a", "b"),
+        "matmul",
+        "The matrix product, batched and broadcast as in NumPy.",
+        "Σₖ aᵢₖ bₖⱼ",
+        _matmul,
+        ("a", "b"),
         (
             _case("matrices", (48, 200), (200, 64)),
             _case("a long sum", (3, 1100), (1100, 5), kind="uniform"),
@@ -167,12 +171,26 @@ OPS = (
         ),
     ),
     _op(
-        "gemm", "A scaled matrix product plus a scaled, broadcast c.", "α a b + β c", _gemm, ("a", "b", "c?"),
-        (_case("with a bias", (48, 200), (200, 64), (64,)), _case("transposed and scaled", (7, 5), (6, 7), (5, 1), transA=1, transB=1, alpha=3, beta=-2)),
-        Attribute("alpha", "float", 1), Attribute("beta", "float", 1), Attribute("transA", "flag", 0), Attribute("transB", "flag", 0),
+        "gemm",
+        "A scaled matrix product plus a scaled, broadcast c.",
+        "α a b + β c",
+        _gemm,
+        ("a", "b", "c?"),
+        (
+            _case("with a bias", (48, 200), (200, 64), (64,)),
+            _case("transposed and scaled", (7, 5), (6, 7), (5, 1), transA=1, transB=1, alpha=3, beta=-2),
+        ),
+        Attribute("alpha", "float", 1),
+        Attribute("beta", "float", 1),
+        Attribute("transA", "flag", 0),
+        Attribute("transB", "flag", 0),
     ),
     _op(
-        "einsum", "A sum of products, in Einstein's notation.", "Σ x₀ x₁ …", _einsum, ("inputs*",),
+        "einsum",
+        "A sum of products, in Einstein's notation.",
+        "Σ x₀ x₁ …",
+        _einsum,
+        ("inputs*",),
         (
             _case("attention scores", (2, 40, 64), (2, 48, 64), equation="bqd,bkd->bqk"),
             _case("diagonals", (3, 5, 5), equation="...ii->...i"),
@@ -180,4 +198,4 @@ OPS = (
         ),
         Attribute("equation", "text", REQUIRED),
     ),
-)  # fmt: skip
+)

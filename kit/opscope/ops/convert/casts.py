@@ -150,7 +150,10 @@ _OPTIONS = (
 CAST = Op(
     name="cast",
     family="convert",
-    summary="Converts with one rounding. As in ONNX, saturate is for 8-bit floats and round_mode for float8_e8m0fnu; clamp saturates any target. To an integer, a float truncates and gives 0 out of range; an integer wraps.",
+    summary=(
+        "Converts with one rounding. As in ONNX, saturate is for 8-bit floats and round_mode for float8_e8m0fnu; "
+        "clamp saturates any target. To an integer, a float truncates and gives 0 out of range; an integer wraps."
+    ),
     formula="round(x) in the format `to`",
     inputs=("x",),
     attributes=(Attribute("to", "dtype", REQUIRED), *_OPTIONS),

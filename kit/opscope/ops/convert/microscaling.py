@@ -76,7 +76,10 @@ OPS = (
     Op(
         name="mx_quantize",
         family="convert",
-        summary="Gives each block a power-of-two scale, and rounds its elements with saturation. A block with NaN or an infinity gets a NaN scale and zeros.",
+        summary=(
+            "Gives each block a power-of-two scale, and rounds its elements with saturation. "
+            "A block with NaN or an infinity gets a NaN scale and zeros."
+        ),
         formula="scale = 2^(⌊log₂ max |x|⌋ − emax), y = round(x / scale)",
         inputs=("x",),
         outputs=("y", "scales"),

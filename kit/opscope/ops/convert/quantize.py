@@ -182,7 +182,10 @@ OPS = (
     Op(
         name="quantize_linear",
         family="convert",
-        summary="Divides by a scale, rounds to nearest-even, adds a zero point and saturates. NaN gives the zero point in an integer format.",
+        summary=(
+            "Divides by a scale, rounds to nearest-even, adds a zero point and saturates. "
+            "NaN gives the zero point in an integer format."
+        ),
         formula="saturate(round(x / y_scale) + y_zero_point)",
         inputs=("x", "y_scale", "y_zero_point?"),
         fixed=("y_scale", "y_zero_point"),

@@ -45,7 +45,9 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
 
     repeats = record.inputs[-1].endswith("*")
     summing = overflow(
-        "the sum", lambda *xs: sum(np.where(np.isfinite(x), np.abs(x), 0) for x in xs), "Scale the inputs first."
+        "the sum",
+        lambda *xs: np.asarray(sum(np.where(np.isfinite(x), np.abs(x), 0) for x in xs)),
+        "Scale the inputs first.",
     )
     # Where WGSL has no such builtin, the fault lies in the formula and not in the driver.
     own = [*builtin_fault(record), *textbook_fault(record)]

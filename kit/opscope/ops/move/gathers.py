@@ -61,7 +61,7 @@ def _slices(data: View, index: View, axis: int) -> Addressing:
 
 
 def element_coordinates(index: Array, axis: int) -> tuple[Array, ...]:
-    coordinates = list(np.indices(index.shape))
+    coordinates: list[Any] = list(np.indices(index.shape))
     coordinates[axis] = index.astype(np.int64)
     return tuple(coordinates)
 
@@ -128,21 +128,38 @@ _AXIS = Attribute("axis", "int", 0)
 
 OPS = (
     _op(
-        "gather", "Takes whole slices along an axis. A negative index counts from the end.", "data[…, indices[i], …]",
-        _slices_shape, lambda x, index, axis: x.take(index.astype(np.int64), axis), _slices, _AXIS,
-        case("rows", (50, 40), indices((24,), -50, 50)), case("a middle axis", (3, 5, 2), indices((2, 3), 0, 5, "int32"), axis=1),
+        "gather",
+        "Takes whole slices along an axis. A negative index counts from the end.",
+        "data[…, indices[i], …]",
+        _slices_shape,
+        lambda x, index, axis: x.take(index.astype(np.int64), axis),
+        _slices,
+        _AXIS,
+        case("rows", (50, 40), indices((24,), -50, 50)),
+        case("a middle axis", (3, 5, 2), indices((2, 3), 0, 5, "int32"), axis=1),
         case("one index", (4, 3), indices((), 0, 3), axis=-1),
     ),
     _op(
-        "gather_elements", "Takes one element for each index.", "data[i, indices[i, j]]",
-        _elements_shape, lambda x, index, axis: x[element_coordinates(index, axis)],
-        lambda data, index, axis: along_axis(data, index, axis_in(len(data.shape), axis)), _AXIS,
+        "gather_elements",
+        "Takes one element for each index.",
+        "data[i, indices[i, j]]",
+        _elements_shape,
+        lambda x, index, axis: x[element_coordinates(index, axis)],
+        lambda data, index, axis: along_axis(data, index, axis_in(len(data.shape), axis)),
+        _AXIS,
         case("columns", (25, 9), indices((24, 40), -9, 9), axis=1),
     ),
     _op(
-        "gather_nd", "Takes a slice for each vector of coordinates.", "data[indices[i, 0], indices[i, 1], …]",
-        check_vectors, lambda x, index, batch_dims: np.broadcast_to(x[vector_coordinates(index, batch_dims)], (*index.shape[:-1], *x.shape[batch_dims + index.shape[-1] :])),
-        by_vectors, Attribute("batch_dims", "int", 0),
-        case("pairs", (5, 6, 40), indices((24, 2), -5, 5)), case("batched", (2, 4, 3), indices((2, 5, 1), 0, 4), batch_dims=1),
+        "gather_nd",
+        "Takes a slice for each vector of coordinates.",
+        "data[indices[i, 0], indices[i, 1], …]",
+        check_vectors,
+        lambda x, index, batch_dims: np.broadcast_to(
+            x[vector_coordinates(index, batch_dims)], (*index.shape[:-1], *x.shape[batch_dims + index.shape[-1] :])
+        ),
+        by_vectors,
+        Attribute("batch_dims", "int", 0),
+        case("pairs", (5, 6, 40), indices((24, 2), -5, 5)),
+        case("batched", (2, 4, 3), indices((2, 5, 1), 0, 4), batch_dims=1),
     ),
-)  # fmt: skip
+)

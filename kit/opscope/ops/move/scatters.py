@@ -37,7 +37,7 @@ def _counts(shape: Shape, at: tuple[Array, ...]) -> Array:
     return counts
 
 
-def _reference(locate: Locate, default: str, x: Array, index: Array, updates: Array, **attrs: Any) -> Array:
+def _reference(locate: Locate, default: str, x: Array, index: Array, updates: Array, /, **attrs: Any) -> Array:
     reduction, result = attrs.pop("reduction", default), x.copy()
     at, values = locate(x.shape, index, updates, **attrs)
     if reduction == "none":
@@ -61,7 +61,7 @@ def _bound(
     )
     if reduction in ("none", "max", "min"):
         return np.zeros(x.shape)
-    size = partial(_reference, locate, default, **attrs)
+    size: Callable[..., Array] = partial(_reference, locate, default, **attrs)
     if reduction == "mul":  # What underflows early is magnified by the large factors after it.
         underflow = model.tiny * size(np.maximum(np.abs(x), 1), index, np.maximum(np.abs(updates), 1))
         return counts * (2 * model.u * np.abs(y) + underflow)
@@ -227,22 +227,50 @@ def _samples(data: Shape, index: Any, updates: Shape, **attrs: Any) -> list[Case
 
 OPS = (
     _op(
-        "scatter_elements", "Writes or combines one update for each index. Without a reduction, the last of several wins.", "y[i, indices[i, j]] ← updates[i, j]",
-        _check_elements, lambda _, index, updates, axis: (element_coordinates(index, axis), updates),
-        lambda y, index, _, axis: along_axis(y, index, axis_in(len(y.shape), axis)), (Attribute("axis", "int", 0), _REDUCTION),
+        "scatter_elements",
+        "Writes or combines one update for each index. Without a reduction, the last of several wins.",
+        "y[i, indices[i, j]] ← updates[i, j]",
+        _check_elements,
+        lambda _, index, updates, axis: (element_coordinates(index, axis), updates),
+        lambda y, index, _, axis: along_axis(y, index, axis_in(len(y.shape), axis)),
+        (Attribute("axis", "int", 0), _REDUCTION),
         *_samples((24, 40), indices((24, 30), -40, 40), (24, 30), axis=1),
     ),
     _op(
-        "scatter_nd", "Writes or combines a slice for each vector of coordinates.", "y[indices[i, 0], indices[i, 1], …] ← updates[i]",
-        lambda x, index, updates: _check_updates(updates, check_vectors(x, index)), lambda _, index, updates: (vector_coordinates(index), updates),
-        lambda y, index, _: by_vectors(y, index), (_REDUCTION,),
+        "scatter_nd",
+        "Writes or combines a slice for each vector of coordinates.",
+        "y[indices[i, 0], indices[i, 1], …] ← updates[i]",
+        lambda x, index, updates: _check_updates(updates, check_vectors(x, index)),
+        lambda _, index, updates: (vector_coordinates(index), updates),
+        lambda y, index, _: by_vectors(y, index),
+        (_REDUCTION,),
         *_samples((24, 40), indices((30, 1), -24, 24, "int32"), (30, 40)),
     ),
     _op(
-        "scatter", "StableHLO's scatter: it adds, duplicates accumulate, and what lands out of range is skipped.", "y[indices[i] + w] += updates[i, w]",
-        lambda x, index, updates, **attrs: stablehlo.Numbers(**attrs).check(x, index, updates), stablehlo.coordinates, stablehlo.addressing, stablehlo.ATTRIBUTES,
-        case("rows", fixture("normal", (24, 40)), indices((30, 1), -2, 27), fixture("normal", (30, 40), seed=1), update_window_dims=[1]),
+        "scatter",
+        "StableHLO's scatter: it adds, duplicates accumulate, and what lands out of range is skipped.",
+        "y[indices[i] + w] += updates[i, w]",
+        lambda x, index, updates, **attrs: stablehlo.Numbers(**attrs).check(x, index, updates),
+        stablehlo.coordinates,
+        stablehlo.addressing,
+        stablehlo.ATTRIBUTES,
+        case(
+            "rows",
+            fixture("normal", (24, 40)),
+            indices((30, 1), -2, 27),
+            fixture("normal", (30, 40), seed=1),
+            update_window_dims=[1],
+        ),
         case("scalars", (16,), indices((40, 1), -2, 19), (40,)),
-        case("windows", (5, 6), indices((2, 7), -2, 7), (2, 7, 3), update_window_dims=[0, 2], inserted_window_dims=[], scatter_dims_to_operand_dims=[1, 0], index_vector_dim=0),
+        case(
+            "windows",
+            (5, 6),
+            indices((2, 7), -2, 7),
+            (2, 7, 3),
+            update_window_dims=[0, 2],
+            inserted_window_dims=[],
+            scatter_dims_to_operand_dims=[1, 0],
+            index_vector_dim=0,
+        ),
     ),
-)  # fmt: skip
+)

@@ -64,7 +64,8 @@ class Numbers:
         )
         if too_wide or without(updates.shape, self.update_window_dims) != without(index.shape, [self.index_vector_dim]):
             raise shape_error(
-                f"updates {list(updates.shape)} needs one window that fits {list(operand.shape)} for each index in {list(index.shape)}."
+                f"updates {list(updates.shape)} needs one window that fits {list(operand.shape)} for each "
+                f"index in {list(index.shape)}."
             )
 
 

@@ -30,10 +30,14 @@ def _moments(geometry: Geometry, x: Array, stats: tuple[Array, ...], epsilon: fl
     return mean * unit, variance * unit * unit, 1 / np.sqrt(variance + epsilon / unit / unit) / unit
 
 
+def _gain_and_bias(geometry: Geometry, parameters: tuple[Array, ...]) -> list[Any]:
+    return [*(geometry.matrix(p, parameter=True) for p in parameters[:2]), *(1, -0.0)[len(parameters) :]]
+
+
 def _reference(kind: str, x: Array, *parameters: Array, epsilon: float, **attrs: Any) -> tuple[Array, ...]:
     geometry = Geometry.of(kind, x.shape, attrs)
     rows = geometry.matrix(x)
-    gain, bias = (*(geometry.matrix(p, parameter=True) for p in parameters[:2]), *(1, -0.0)[len(parameters) :])
+    gain, bias = _gain_and_bias(geometry, parameters)
     mean, variance, inverse = _moments(geometry, rows, parameters[2:], epsilon)
     y = geometry.restore((rows - mean) * inverse * gain + bias)
     if kind == "layer":
@@ -52,7 +56,7 @@ def _bound(
     """For the two-pass algorithm and for Welford's: an error in the mean moves every deviation."""
     geometry = Geometry.of(kind, x.shape, attrs)
     rows, u, n = geometry.matrix(x), model.u, max(geometry.rows.terms, 1)
-    gain, bias = (*(np.abs(geometry.matrix(p, parameter=True)) for p in parameters[:2]), *(1, 0)[len(parameters) :])
+    gain, bias = map(np.abs, _gain_and_bias(geometry, parameters))
     mean, variance, inverse = map(as_float, _moments(geometry, rows, parameters[2:], epsilon))
     growth = 0 if geometry.given else model.growth(n, 4)
     drift = (np.abs(rows) * (2 * growth / n)).sum(-1, keepdims=True) * (kind != "rms") + 2 * model.tiny
@@ -153,13 +157,41 @@ _AXIS, _STASH = Attribute("axis", "int", -1), Attribute("stash_type", "dtype", "
 _STANDARD, _AFFINE = "(x − mean) / √(variance + ε) × scale + bias", ("x", "scale?", "b?")
 
 OPS = (
-    _norm("layer", "Standardises over the axes from `axis` on.", _STANDARD, _AFFINE, _AXIS, _STASH, outputs=("y", "mean", "inv_std_dev")),
-    _norm("rms", "Divides by the root mean square over the axes from `axis` on.", "x / √(mean(x²) + ε) × scale", _AFFINE[:2], _AXIS, _STASH),
-    _norm("group", "Standardises each group of channels of each sample.", _STANDARD, ("x", "scale?", "bias?"), Attribute("num_groups", "int", REQUIRED), _STASH, num_groups=2),
+    _norm(
+        "layer",
+        "Standardises over the axes from `axis` on.",
+        _STANDARD,
+        _AFFINE,
+        _AXIS,
+        _STASH,
+        outputs=("y", "mean", "inv_std_dev"),
+    ),
+    _norm(
+        "rms",
+        "Divides by the root mean square over the axes from `axis` on.",
+        "x / √(mean(x²) + ε) × scale",
+        _AFFINE[:2],
+        _AXIS,
+        _STASH,
+    ),
+    _norm(
+        "group",
+        "Standardises each group of channels of each sample.",
+        _STANDARD,
+        ("x", "scale?", "bias?"),
+        Attribute("num_groups", "int", REQUIRED),
+        _STASH,
+        num_groups=2,
+    ),
     _norm("instance", "Standardises each channel of each sample.", _STANDARD, _AFFINE),
     _norm(
-        "batch", "Standardises each channel, by given statistics or in training by the batch's own.", _STANDARD,
-        ("x", "scale", "b", "input_mean", "input_var"), Attribute("momentum", "float", 0.9), Attribute("training_mode", "flag", 0),
-        outputs=("y", "running_mean", "running_var"), training_mode=1,
+        "batch",
+        "Standardises each channel, by given statistics or in training by the batch's own.",
+        _STANDARD,
+        ("x", "scale", "b", "input_mean", "input_var"),
+        Attribute("momentum", "float", 0.9),
+        Attribute("training_mode", "flag", 0),
+        outputs=("y", "running_mean", "running_var"),
+        training_mode=1,
     ),
-)  # fmt: skip
+)

@@ -91,7 +91,7 @@ def _unshifted(suspect: Suspect) -> Iterator[Explanation]:
         story = f"exp(x) overflowed on the way: {narrowest} ends at exp({math.log(narrowest.max):.1f})"
         yield Explanation(OVERFLOW, ruined & (sums > narrowest.max), story, remedy)
     story = f"without the row's maximum, exp(x) falls under the normal numbers of {limits}"
-    tiny = np.isfinite(suspect.reference) & (np.exp(suspect.inputs[0]) < limits.min_normal) & (0 < sums) & (sums < 1)
+    tiny = np.isfinite(suspect.reference) & (np.exp(suspect.inputs[0]) < limits.min_normal) & (sums > 0) & (sums < 1)
     if tiny.any() and (predicted := suspect.on_host("naive")) is not None:
         yield Explanation("underflow", tiny & (ruined | suspect.reproduces(predicted)), story, remedy)
     if (predicted := suspect.on_host("naive")) is not None and (suspect.reference < 0).any():

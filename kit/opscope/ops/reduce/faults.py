@@ -40,7 +40,10 @@ def _dropped_tail(recipe: Recipe, reference: Callable[[Array], Array], suspect: 
     # A kernel loses what is left over after its last whole vector or workgroup, or one by a wrong bound.
     for count in sorted({1, *(n % 2**power for power in range(1, 11))} - {0, n}):
         kept = rows.apply(lambda matrix, count=count: reference(matrix[:, : n - count]), suspect.inputs[0])
-        story = f"the last {f'{count} ' if count > 1 else ''}of each row's {n:,} elements {'are' if count > 1 else 'is'} left out"
+        story = (
+            f"the last {f'{count} ' if count > 1 else ''}of each row's {n:,} elements "
+            f"{'are' if count > 1 else 'is'} left out"
+        )
         for predicted in (kept, kept * (n - count) / n) if recipe.finish == "mean" else (kept,):
             remedy = "Run the loop to the end of the row."
             yield Explanation("dropped_tail", suspect.reproduces(predicted), story, remedy, systematic=True)

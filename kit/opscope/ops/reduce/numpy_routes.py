@@ -126,7 +126,7 @@ def _sum_route(recipe: Recipe, order: str, accumulator: Format | None = None) ->
     def kernel(rows: Array, _: Call, settle: Settle) -> Array:
         return summed(recipe, rows, order, accumulator or format_of(rows).working, settle)
 
-    needs = (FLOAT_INPUT, _SHORT_ROWS) if order == "kahan" else ()
+    needs: tuple[Need, ...] = (FLOAT_INPUT, _SHORT_ROWS) if order == "kahan" else ()
     summary, build, gaps = ORDERS[order].summary, _builder(kernel, order), (FLUSH, OVERFLOW, WRAP)
     if accumulator is None:
         return Route(order, "numpy", summary, build, needs, gaps, variant=lambda name: _variant(recipe, order, name))

@@ -38,6 +38,7 @@ class Rows:
     @classmethod
     def of(cls, shape: Shape, attrs: Mapping[str, Any]) -> "Rows":
         rank = len(shape)
+        axes: tuple[int, ...]
         if not attrs:  # The global pools have no attributes: they reduce the spatial axes.
             return cls(shape, tuple(range(2, rank)), keepdims=True)
         if "axis" in attrs:

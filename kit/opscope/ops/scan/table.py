@@ -22,7 +22,7 @@ def _products(rows: Array) -> Array:
         return rows.cumprod(-1)
     # Blocks of mantissas cannot underflow, and the exponents add up apart from them.
     mantissas, exponents = np.frexp(rows)
-    exponents, carried, scale = exponents.cumsum(-1), np.ones_like(rows[..., :1]), 0
+    exponents, carried, scale = exponents.cumsum(-1), np.ones_like(rows[..., :1]), np.zeros_like(exponents[..., :1])
     for start in range(0, rows.shape[-1], 512):
         block = np.s_[..., start : start + 512]
         mantissas[block] = mantissas[block].cumprod(-1) * carried
@@ -67,7 +67,7 @@ def _narrow_sums(suspect: Suspect, accumulator: Format) -> Iterator[tuple[str, A
 def _feeds(call: Call, output: int) -> dict[int, Array]:
     shape = call.outputs[0].shape
     axis, position = axis_in(len(shape), call.attrs["axis"]), np.unravel_index(output, shape)
-    line = call.positions(0)[(*position[:axis], slice(None), *position[axis + 1 :])]
+    line = np.moveaxis(call.positions(0), axis, -1)[position[:axis] + position[axis + 1 :]]
     reverse, at = call.attrs.get("reverse"), position[axis]
     return {
         0: (line[::-1] if reverse else line)[: (len(line) - at if reverse else at + 1) - call.attrs.get("exclusive", 0)]

@@ -105,15 +105,11 @@ class Window:
         padded = np.pad(x, [(0, 0)] * (x.ndim - len(widths)) + widths, constant_values=fill)
         for tap in np.ndindex(*(slide.kernel for slide in self.slides)):
             starts = [offset * slide.dilation for offset, slide in zip(tap, self.slides, strict=True)]
-            yield padded[
-                (
-                    ...,
-                    *(
-                        slice(at, at + (s.outputs - 1) * s.stride + 1, s.stride)
-                        for at, s in zip(starts, self.slides, strict=True)
-                    ),
-                )
+            box: Any = [
+                slice(at, at + (s.outputs - 1) * s.stride + 1, s.stride)
+                for at, s in zip(starts, self.slides, strict=True)
             ]
+            yield padded[..., *box]
 
     def uniforms(self, x: View) -> dict[str, int]:
         """What tap.wgsl reads."""
