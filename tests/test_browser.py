@@ -32,7 +32,7 @@ def enter(page, name, text):
 
 
 def painted(page, condition):
-    page.wait_for_function(f"(map = window.lastMap) && ({condition})", timeout=30_000)
+    page.wait_for_function(f"(map = window.lastMap)?.cells && ({condition})", timeout=30_000)
 
 
 def canvas(page):

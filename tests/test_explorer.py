@@ -115,7 +115,7 @@ def test_one_bad_element_in_16_million_shows(shape):
     actual = expected.copy()
     actual.flat[12_345_678] = 2
     widget = explorer(opscope.compare(actual, expected))
-    cells = np.frombuffer(widget._picture["maps"][0]["cells"], np.int32)
+    cells = np.frombuffer(widget._readouts["maps"][0]["cells"], np.int32)
     assert cells[levels(widget).ravel() > 126].tolist() == [12_345_678]
 
 

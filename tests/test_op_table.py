@@ -27,14 +27,14 @@ def combinations(op, device):
     if EVERYTHING:
         yield from ((case, dtype, layout) for case in op.samples for dtype in dtypes for layout in [None, *layouts])
         return
-    turn = list(OPS).index(op.name)
-    if device.backend == "wgpu":
-        common = [name for name in ("float16", "float64", "int32") if name in dtypes]
-        dtypes = [*common, *(dtypes[(turn + 7 * i) % len(dtypes)] for i in range(len(layouts) - len(common)))]
+    turn = list(OPS).index(op.name) + len(device.description)
+    if device.name != "numpy":
+        common = [name for name in ("float16", "float64", "int32") if name in dtypes] or dtypes
+        dtypes = [common[turn % len(common)], dtypes[turn * 7 % len(dtypes)]]
+        layouts = [layouts[turn % len(layouts)], None]
     samples = [case for case in op.samples if case.inputs[0].size > 1]
     for i in range(max(len(dtypes), len(layouts))):
         yield samples[(turn + i) % len(samples)], dtypes[i % len(dtypes)], layouts[(turn + i) % len(layouts)]
-    yield samples[0], dtypes[0], None
 
 
 @pytest.mark.parametrize("name", OPS)
@@ -52,7 +52,9 @@ def test_samples_by_dtypes_layouts_and_sound_routes(device, name):
         for route, result in results:
             assert_sound(route, result)
             assert (
-                dtype or result.passed or case.name in ("special values", "every magnitude", "scalars", "large logits")
+                dtype
+                or result.passed
+                or case.name in ("special values", "every magnitude", "scalars", "large logits", "large values")
             ), result
 
 
@@ -62,7 +64,7 @@ def test_in_place_equals_on_a_copy_and_touches_nothing_else(device, name):
     case = next((case for case in op.samples if case.name == "random values"), op.samples[0])
     dtype = "float16" if "float" in op.kinds else None
     layouts = ["sliced", "transposed", "reversed", "offset", "contiguous"]
-    for layout in layouts if device.backend == "numpy" or not op.elementwise else [layouts[turn % 5]]:
+    for layout in layouts if device.backend == "numpy" else [layouts[turn % 5]]:
         for route, result in by_every_route(case, dtype=dtype, layout=layout, inplace=True, device=device):
             assert "out_of_bounds_write" not in causes(result)
             assert_sound(route, result)

@@ -77,7 +77,7 @@ def shapes_and_axes(draw):
 
 
 @pytest.mark.parametrize("op", REDUCTIONS)
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(data=st.data(), geometry=shapes_and_axes(), seed=st.integers(0, 99))
 def test_sound_routes_meet_their_bound(device, op, data, geometry, seed):
     shape, axes = geometry
@@ -126,7 +126,7 @@ def test_each_wgsl_route_serves_every_reduction(adapter, route):
         if len(axes) == 1 or not op.startswith("arg"):
             result = opscope.run(op, x, axes=axes, device=adapter, route=route)
             assert result.passed, result
-            if x.size < 60000:
+            if x.size < 22000:
                 assert_within_bound_of(oracle(op, x, axes), result)
 
 

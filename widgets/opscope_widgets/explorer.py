@@ -19,6 +19,8 @@ from .worker import Stopped, Worker
 _RUN = [field.name for field in fields(views.Controls)]
 _DISPLAY = [field.name for field in fields(views.Display) if field.name != "room"]
 _PROGRESS_SECONDS = 0.15
+# A picture's head start for each cell. Python's I/O thread, the server and the page all need the processor.
+_HEAD_START_SECONDS = 3e-7
 
 
 def _synced(trait: Any, **more: Any) -> Any:
@@ -67,6 +69,7 @@ class Explorer(anywidget.AnyWidget):
     _routes = _synced(t.List())
     _verdict = _synced(t.Dict())
     _picture = _synced(t.Dict())
+    _readouts = _synced(t.Dict())
     _panel = _synced(t.Dict())
     _code = _synced(t.Unicode())
     _problem = _synced(t.Dict())
@@ -86,6 +89,7 @@ class Explorer(anywidget.AnyWidget):
         self._listening = False
         self._seen = session.start
         self._shown_at = 0.0
+        self._pictures = 0
         start = {_trait(name): value for name, value in vars(session.start).items()}
         super().__init__(**start, example=session.example, window=None, _options=session.options())
         self._listening = True
@@ -229,7 +233,7 @@ class Explorer(anywidget.AnyWidget):
                     self._publish(_problem=self._attempt(controls, op, base))
                     self._settled = request
                 if session.canvas and not self._worker.has_waiting:
-                    self._publish(_picture=session.picture(display))
+                    self._publish_picture(session.picture(display))
                     self._publish(_verdict=session.verdict(), _code=session.python(), _routes=session.routes(controls))
                     self._publish(_panel=session.panel(display))
         except Stopped:
@@ -240,6 +244,14 @@ class Explorer(anywidget.AnyWidget):
             self._publish(_problem={"field": "run", "message": f"{type(problem).__name__}: {problem}"})
         finally:
             self._publish(_progress={})
+
+    def _publish_picture(self, picture: dict[str, Any]) -> None:
+        """The colours go first. What hovering needs is four times their size, and can follow."""
+        readouts = [{key: drawn.pop(key, b"") for key in ("values", "cells")} for drawn in picture["maps"]]
+        self._pictures += 1
+        self._publish(_picture=picture | {"number": self._pictures})
+        time.sleep(_HEAD_START_SECONDS * sum(len(drawn.get("levels", b"")) for drawn in picture["maps"]))
+        self._publish(_readouts={"maps": readouts, "number": self._pictures})
 
     def _attempt(self, controls: views.Controls, op: Any, base: Case) -> dict[str, Any]:
         try:

@@ -50,7 +50,7 @@ class ErrorModel:
     def ulps(self, reference: Array, count: Any) -> Array:
         """The arithmetic's share of `count` ULP. A narrower output gets at least one of its own."""
         own = (count - 0.5) * self.working.spacing(reference)
-        return np.asarray(np.maximum(own, 0.5 * self.output.spacing(reference)))
+        return own if self.output is self.working else np.asarray(np.maximum(own, 0.5 * self.output.spacing(reference)))
 
     def allowance(self, reference: Array, arithmetic: Any) -> Array:
         """The whole bound: the arithmetic's error, and the final rounding to the output format."""

@@ -81,7 +81,9 @@ class Format:
         bits = np.asarray(values, np.float64).view(np.uint64)
         binade = np.asarray(bits & _EXPONENT_FIELD).view(np.float64)
         top = math.ldexp(0.5, math.frexp(self.max)[1])
-        return np.asarray(binade.clip(self.min_normal, top) * 2.0**-self.mantissa_bits)
+        binade.clip(self.min_normal, top, out=binade)
+        binade *= 2.0**-self.mantissa_bits
+        return binade
 
     def to_bits(self, values: Array) -> Array:
         """The bit patterns of an array of this format, as unsigned integers."""

@@ -13,6 +13,7 @@ from .op import Call, Op, as_tuple
 
 # The most terms for which a float64 output gets a reference wider than float64.
 WIDE_LIMIT = 1 << 16
+_CHUNK = 1 << 15
 
 
 class Reference:
@@ -63,10 +64,20 @@ class Reference:
         if bound is None or not model.output.is_float:
             return np.zeros(())
         values = self.values if inputs is None else self.evaluate(inputs, note=False)
-        reference = values[0] if len(values) == 1 else tuple(values)
-        error = self._apply(bound, model, reference, *(inputs or self.call.widened()))[index]
-        with np.errstate(all="ignore"):
-            return model.allowance(values[index], error if self._trusted else error * 2)
+
+        def of(values: Sequence[Array], inputs: Sequence[Array]) -> Array:
+            error = self._apply(bound, model, values[0] if len(values) == 1 else tuple(values), *inputs)[index]
+            with np.errstate(all="ignore"):
+                return model.allowance(values[index], error if self._trusted else error * 2)
+
+        shape = values[0].shape
+        if not self.op.elementwise or any(x.shape != shape for x in self.call.specs):
+            return of(values, inputs or self.call.widened())
+        flat = [x.reshape(-1) for x in (values[0], *(inputs or [tensor.array for tensor in self.call.inputs]))]
+        allowed = np.empty(flat[0].size)
+        for chunk in progress.chunks("Deriving the tolerance", allowed.size, _CHUNK):
+            allowed[chunk] = of([flat[0][chunk]], [widen(x[chunk]) for x in flat[1:]])
+        return allowed.reshape(shape)
 
     @cached_property
     def magnitude(self) -> Array | None:

@@ -22,7 +22,8 @@ PALETTE: dict[str, dict[str, list[str]]] = {
     },
 }
 
-# A mark's code is its place here, from 1.
+# The marks' codes, and in the same order their glyphs and meanings.
+NAN, ABOVE, BELOW, FLUSHED, UNWRITTEN, OTHER_ZERO = range(1, 7)
 MARKS = (
     ("N", "NaN"),
     ("∞", "+infinity"),

@@ -12,6 +12,8 @@ from ..formats import Array
 Window = tuple[int, int, int, int]  # Top, left, bottom and right.
 
 _LONGEST_LINE = 32
+# Up to this many rows in a block, it is quicker to loop over them than over the blocks.
+_FEW = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +94,14 @@ def long_axes(shape: Shape) -> list[int]:
 def _worst_rows(scores: Array, cells: Array, step: int) -> tuple[Array, Array]:
     if step == 1:
         return scores, cells
-    # With the position in the low bits, one maximum finds both the worst score and its cell.
-    keys = scores.astype(np.uint64) << np.uint64(32)
-    keys |= (cells + 1).astype(np.uint32)
-    whole = len(keys) - len(keys) % step
-    blocks = [keys[:whole].reshape(-1, step, keys.shape[1]).max(1)]
-    worst = np.concatenate([*blocks, keys[whole:].max(0, keepdims=True)] if whole < len(keys) else blocks)
-    return (worst >> np.uint64(32)).astype(np.uint32), worst.astype(np.int32) - 1
+    if step <= _FEW:
+        worst, winners = scores[::step].copy(order="K"), cells[::step].copy(order="K")
+        for offset in range(1, min(step, len(scores))):
+            rivals = scores[offset::step]
+            kept = slice(len(rivals))
+            winners[kept] += (rivals > worst[kept]) * (cells[offset::step] - winners[kept])
+            np.maximum(worst[kept], rivals, out=worst[kept])
+        return worst, winners
+    starts = range(0, len(scores), step)
+    rows = np.array([start + scores[start : start + step].argmax(0) for start in starts])
+    return np.take_along_axis(scores, rows, 0), np.take_along_axis(cells, rows, 0)

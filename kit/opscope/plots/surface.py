@@ -8,6 +8,7 @@ import numpy as np
 
 from ..accuracy import Cells, Comparison
 from ..formats import Array, widen
+from .palette import ABOVE, BELOW, FLUSHED, NAN, OTHER_ZERO, UNWRITTEN
 from .scale import PADDING, Scale, condition_scale, error_scale, signed_scale, value_scale
 
 # Each view's label, and the unit of its legend.
@@ -51,24 +52,15 @@ class Surface:
     array: Array | None = None
     unwritten: Callable[[Array], Array] | None = None
 
-    def _values(self, cells: Cells, selection: slice | Array) -> Array:
-        values = _MEASURES[self.view](cells) if self.array is None else widen(self._flat_array[selection])
-        return values.astype(np.float64, copy=False)
-
-    @cached_property
-    def _flat_array(self) -> Array:
-        assert self.array is not None
-        return self.array.reshape(-1)
-
     @cached_property
     def scores(self) -> Array:
         """Integers that rank the cells: failing ones first, then by size, with NaN the largest."""
-        if self.view == "ratio":
-            ratio = self.comparison.ratios
-            return ratio.view(np.uint32) | (ratio > 1) * _FAILS
         with np.errstate(all="ignore"):
-            size = np.abs(self._whole).astype(np.float32).view(np.uint32)
-        return np.asarray(size if self.view == "input" else size | (self.comparison.ratios > 1) * _FAILS)
+            scores = self._whole.astype(np.float32).view(np.uint32)
+        scores &= ~_FAILS
+        if self.view != "input" and self.comparison.summary.failures:
+            scores |= (self.comparison.ratios > 1) * _FAILS
+        return scores
 
     @cached_property
     def _whole(self) -> Array:
@@ -85,43 +77,38 @@ class Surface:
         chosen = np.isfinite(self._whole)
         if failing is not None:
             chosen &= (self.comparison.ratios > 1) == failing
-        values = self._whole[chosen]
+        values = self._whole if chosen.all() else self._whole[chosen]
         return (float(values.min()), float(values.max())) if values.size else None
 
     def paint(self, positions: Array, scale: Scale) -> Painted:
         flat = np.maximum(positions.reshape(-1), 0)
-        cells = self.comparison.cells(flat[:0] if self.view == "input" else flat)
-        values = self._values(cells, flat)
+        values = self._whole.reshape(-1)[flat]
         fails = np.zeros(flat.size, bool) if self.view == "input" else self.comparison.ratios.reshape(-1)[flat] > 1
         levels = scale.levels(values, fails)
-        marks = (
-            _special_marks(values) if self.view in ("input", "reference") else self._output_marks(cells, flat, fails)
-        )
+        marks = _special_marks(values) if self.view in ("input", "reference") else self._output_marks(flat, fails)
         padding = positions.reshape(-1) < 0
         levels[padding], marks[padding] = PADDING, 0
         return Painted(values, levels.reshape(positions.shape), marks.reshape(positions.shape))
 
-    def _output_marks(self, cells: Cells, flat: Array, fails: Array) -> Array:
-        marks = _special_marks(cells.output)
-        if cells.format.is_float and (zero := np.flatnonzero(cells.output == 0)).size:
-            right = cells.reference[zero]
-            marks[
-                zero[
-                    (right == 0)
-                    & cells.format.has_negative_zero
-                    & (np.signbit(right) != np.signbit(cells.output[zero]))
-                ]
-            ] = 6
-            marks[zero[fails[zero] & (right != 0) & (np.abs(right) < cells.format.min_normal)]] = 4
+    def _output_marks(self, flat: Array, fails: Array) -> Array:
+        output, shown = self.comparison.flat["output"][flat], self.comparison.format
+        marks = _special_marks(widen(output))
+        if shown.is_float and (zero := np.flatnonzero(output == 0)).size:
+            cells = self.comparison.cells(flat[zero])
+            right = cells.reference
+            marks[zero[(right == 0) & shown.has_negative_zero & (np.signbit(right) != np.signbit(cells.output))]] = (
+                OTHER_ZERO
+            )
+            marks[zero[fails[zero] & (right != 0) & (np.abs(right) < shown.min_normal)]] = FLUSHED
         if self.unwritten and fails.any():
-            marks[fails & self.unwritten(self.comparison.flat["output"][flat])] = 5
+            marks[fails & self.unwritten(output)] = UNWRITTEN
         return marks
 
 
 def _special_marks(values: Array) -> Array:
     marks = np.zeros(values.size, np.uint8)
     if (special := np.flatnonzero(~np.isfinite(values))).size:
-        marks[special] = np.where(np.isnan(values[special]), 1, np.where(values[special] > 0, 2, 3))
+        marks[special] = np.where(np.isnan(values[special]), NAN, np.where(values[special] > 0, ABOVE, BELOW))
     return marks
 
 

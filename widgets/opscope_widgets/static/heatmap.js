@@ -14,10 +14,12 @@ function typed(Type, view) {
 }
 
 function unpack(map) {
-  if (map.empty) return { ...map, marks: [] };
-  const cells = typed(Int32Array, map.cells);
-  const Values = map.values.byteLength === cells.length * 4 ? Float32Array : Float64Array;
-  return { ...map, cells, levels: typed(Uint8Array, map.levels), marks: typed(Uint8Array, map.marks), values: typed(Values, map.values) };
+  return map.empty ? { ...map, marks: [] } : { ...map, levels: typed(Uint8Array, map.levels), marks: typed(Uint8Array, map.marks) };
+}
+
+/** Each cell's position and value, which arrive just after its colour. */
+function unpackReadout({ cells, values }) {
+  return { cells: typed(Int32Array, cells), values: typed(values.byteLength === cells.byteLength ? Float32Array : Float64Array, values) };
 }
 
 function indexText(flat, shape) {
@@ -157,7 +159,7 @@ class Heatmap {
       Object.assign(pen, { strokeStyle: this.ink("wrong"), lineWidth: 2 });
       for (const i of failing) pen.beginPath(), pen.arc(...centre(i), 7, 0, 7), pen.stroke();
     }
-    if (width >= 58 && height >= 22) {
+    if (map.cells && width >= 58 && height >= 22) {
       for (let i = 0; i < map.cells.length; i++) {
         if (map.cells[i] >= 0 && !(map.marks[i] & 7)) this.label(pen, valueText(map.values[i]), ...centre(i), 11);
       }
@@ -199,7 +201,7 @@ class Heatmap {
   /** The raster entry at a row and column, or -1. */
   entry([row, column]) {
     const { window: [top, left, bottom, right], step, size, cells } = this.map;
-    if (row < top || row >= bottom || column < left || column >= right) return -1;
+    if (!cells || row < top || row >= bottom || column < left || column >= right) return -1;
     const i = Math.floor((row - top) / step[0]) * size[1] + Math.floor((column - left) / step[1]);
     return cells[i] < 0 ? -1 : i;
   }

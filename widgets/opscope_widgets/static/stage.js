@@ -91,9 +91,21 @@ function stage(state, theme) {
       fill(heatmap.caption, shown.length > 1 && [h("b", i ? "Now " : "Pinned "), shown[i].caption]).title = shown[i].title;
       heatmap.show(shown[i], table, { ...picture.legend, marks: style.marks });
     });
-    document.dispatchEvent(new CustomEvent("opscope-painted", { bubbles: true, detail: latest }));
+    addReadouts();
+    document.dispatchEvent(new CustomEvent("opscope-painted", { detail: latest }));
+  }
+
+  function addReadouts() {
+    const { maps: readouts, number } = state.get("_readouts");
+    if (!number || number !== state.get("_picture").number) return;
+    heatmaps.slice(-readouts.length).forEach((heatmap, i) => {
+      if (!heatmap.map) return;
+      Object.assign(heatmap.map, unpackReadout(readouts[i]));
+      heatmap.paint();
+    });
   }
   state.watch("_picture", redraw);
+  state.watch("_readouts", addReadouts);
 
   let resizing;
   const observer = new ResizeObserver(() => {

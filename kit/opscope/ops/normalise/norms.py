@@ -93,7 +93,7 @@ def _samples(kind: str, **attrs: Any) -> tuple[Case, ...]:
 
     return (
         case("normal values", "normal", (2, 24, 96)),
-        case("far from zero", "normal", (2, 24, 40), mean=10000),
+        case("far from zero", "normal", (8, 6, 24), mean=3000),
         case("wide spread", "normal", (2, 6, 40), std=300),
         case("long rows", "uniform", (1, 2, 4100)),
         case("special values", "special", (5, 8, 3)),

@@ -88,6 +88,7 @@ _SAMPLES = (
     sample("columns", fixture("uniform", (67, 33), low=0.5, high=1.5), axes=[0]),
     sample("two axes", fixture("uniform", (3, 5, 7), low=0.5, high=2), axes=[0, 2]),
     sample("special values", fixture("special", (16, 4)), axes=[1]),
+    sample("large values", fixture("uniform", (24, 40), low=60, high=100), axes=[1]),
     sample("scalar", fixture("constant", (), value=3)),
     sample("empty axis", fixture("normal", (3, 0)), axes=[1]),
 )
