@@ -35,6 +35,11 @@ def test_names_and_attributes_may_be_given_either_way():
     assert run(results[0].case, dtype="float16").output.dtype == np.float16
 
 
+def test_one_array_is_one_input_and_a_list_of_arrays_is_several():
+    assert run(opscope.Case("neg", X)).output.shape == (3, 4)
+    assert run("concat", [X, X], axis=0).output.shape == (6, 4)
+
+
 class OnlyDLPack:
     __dlpack__ = X.__dlpack__
     __dlpack_device__ = X.__dlpack_device__
@@ -93,6 +98,10 @@ def test_your_own_reference_and_kernel_get_the_attributes_that_they_name():
         (lambda: run("reduce_log_sum", [1, 2]), "takes float dtypes"),
         (lambda: run("arg_max", np.ones((0, 2))), "Axis 0 is empty"),
         (lambda: run("reduce_sum", X, route=lambda x: x), "returned shape (3, 4); the op gives (1, 1)"),
+        (lambda: run("div", [7], 2, route=lambda a, b: a / b), "returned 3.5, but the op's output is int32"),
+        (lambda: run("clip", X, 0, 1, route=lambda x, low, high: x), "by name any of: min, max"),
+        (lambda: run("exp", X, attrs=[1]), "attrs must map names to values"),
+        (lambda: run("exp", X, tolerance={"abs": 1}), "a number, a preset's name or"),
         (lambda: opscope.fixture("nromal", 3), "Did you mean 'normal'?"),
         (lambda: opscope.fixture("normal", "3x-4"), "'-4' is not a size"),
         (lambda: opscope.fixture("normal", (10**6, 10**6)), "past the limit"),

@@ -172,6 +172,66 @@ def test_an_order_is_permitted_within_the_worst_case_and_a_small_logic_bug_is_no
     assert dropped.verdict == "wrong" and "last 3 of each row's 4,099 elements" in dropped.findings[0].message
 
 
+@pytest.mark.parametrize(
+    ("op", "inputs", "attrs", "kernel", "cause"),
+    [
+        ("reduce_sum", [np.ones(10**6, np.float32)], {}, lambda x: x[50_000:].sum(keepdims=True), "unexplained"),
+        (
+            "reduce_sum",
+            [fixture("normal", (8, 10_000))],
+            {"axes": [1]},
+            lambda x: x[:, 1:].sum(1, keepdims=True),
+            "unexplained",
+        ),
+        ("reduce_sum", [fixture("normal", (8, 4096))], {"axes": [1]}, lambda x: np.zeros((8, 1)), "unexplained"),
+        (
+            "matmul",
+            [fixture("normal", (16, 2048)), fixture("normal", (2048, 16), seed=1)],
+            {},
+            lambda a, b: (a @ b).astype("f2"),
+            "low_precision",
+        ),
+        (
+            "rms_norm",
+            [fixture("normal", (8, 64))],
+            {},
+            lambda x: x / np.sqrt((x * x).mean(-1, keepdims=True)),
+            "missing_epsilon",
+        ),
+        ("identity", [fixture("subnormal", (8,))], {}, lambda x: x * 0, "subnormal_flush"),
+    ],
+)
+def test_bugs_are_not_excused_or_given_a_false_cause(op, inputs, attrs, kernel, cause):
+    result = opscope.run(op, *inputs, route=kernel, **attrs)
+    assert (result.verdict, causes(result)) == ("wrong", [cause])
+
+
+def softmax(x):
+    grown = np.exp(x - x.max(-1, keepdims=True))
+    return grown / grown.cumsum(-1)[..., -1:]
+
+
+CORRECT = {
+    "softmax": softmax,
+    "layer_norm": lambda x, epsilon: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + epsilon),
+    "reduce_mean": lambda x: x.ravel().cumsum()[-1:, None] / x.size,
+    "cumsum": lambda x, axis: x.cumsum(axis),
+    "leaky_relu": lambda x: np.where(x < 0, x * 0.01, x),
+}
+
+
+@pytest.mark.parametrize("op", CORRECT)
+@given(
+    shape=st.tuples(st.integers(1, 9), st.integers(2, 300)),
+    kind=st.sampled_from(["normal", "uniform"]),
+    dtype=st.sampled_from(["float32", "float64"]),
+)
+@settings(max_examples=15)
+def test_plain_correct_kernels_pass(op, shape, kind, dtype):
+    result = opscope.run(op, fixture(kind, shape, dtype=dtype), route=CORRECT[op])
+    assert result.passed, result
+
+
 RIGHT = np.asarray(fixture("normal", (12, 12)))
 
 

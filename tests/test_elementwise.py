@@ -14,10 +14,6 @@ mp = mpmath.MPContext()
 mp.prec = 700
 
 
-def f32(value):
-    return mp.mpf(float(np.float32(value)))
-
-
 def sigmoid(x):
     return 1 / (1 + mp.exp(-x))
 
@@ -47,16 +43,16 @@ TEXTBOOK = {
     "hard_tanh": lambda x: clamp(x, -1, 1),
     "sat01": lambda x: clamp(x, 0, 1),
     "thresholded_relu": lambda x: x if x > 1 else 0,
-    "leaky_relu": lambda x: max(x, f32(0.01) * x),
+    "leaky_relu": lambda x: max(x, x / 64),
     "shrink": lambda x: x if abs(x) > 0.5 else 0,
     "elu": elu,
     "celu": elu,
-    "selu": lambda x: f32(1.0507009873554805) * elu(x, f32(1.6732632423543772)),
+    "selu": lambda x: 1.25 * elu(x, 1.5),
     "sigmoid": sigmoid,
     "sigmoid_fast": sigmoid,
     "tanh_fast": mp.tanh,
     "log_sigmoid": lambda x: mp.log(sigmoid(x)),
-    "hard_sigmoid": lambda x: clamp(f32(0.2) * x + 0.5, 0, 1),
+    "hard_sigmoid": lambda x: clamp(x / 4 + 0.5, 0, 1),
     "hard_swish": lambda x: x * clamp(x / 6 + 0.5, 0, 1),
     "swish": lambda x: x * sigmoid(x),
     "gelu": lambda x: x * mp.ncdf(x),
@@ -78,6 +74,7 @@ TEXTBOOK = {
     "sum": lambda a, b: a + b,
     "mean": lambda a, b: (a + b) / 2,
 }
+ATTRS = {"leaky_relu": {"alpha": 1 / 64}, "selu": {"gamma": 1.25, "alpha": 1.5}, "hard_sigmoid": {"alpha": 0.25}}
 FLOAT_OPS = [name for name, op in OPS.items() if op.family in ("elementwise", "activation") and "float" in op.kinds]
 UNARY = [name for name in FLOAT_OPS if len(OPS[name].samples[0].inputs) == 1]
 SPECIALS = np.float32(
@@ -112,7 +109,7 @@ def agrees(op, formula, dtype, closeness, **attrs):
 @pytest.mark.parametrize(("dtype", "closeness"), [("float32", 1e-12), ("float64", 2.0**-52.9)])
 @pytest.mark.parametrize("op", TEXTBOOK)
 def test_references_agree_with_mpmath(op, dtype, closeness):
-    agrees(op, TEXTBOOK[op], dtype, closeness)
+    agrees(op, TEXTBOOK[op], dtype, closeness, **ATTRS.get(op, {}))
 
 
 @pytest.mark.parametrize(("dtype", "closeness"), [("float32", 1e-12), ("float64", 2.0**-52.9)])

@@ -84,6 +84,7 @@ def test_several_outputs_can_be_picked():
         ("shape", "99999x99999", "shape"),
         ("dtype", "flot16", "dtype"),
         ("op", "reduce_men", "op"),
+        ("example", "nothing", "example"),
         ("device", "nunpy", "device"),
         ("route", "kahn", "route"),
         ("attrs", {"axes": [9]}, "attrs.axes"),
@@ -96,7 +97,18 @@ def test_a_bad_control_is_named_and_the_last_result_stays(control, value, field)
     setattr(widget, control, value)
     assert widget._problem["field"] == field and widget.result.output is before
     setattr(widget, control, good)
+    widget.seed = 1
     assert widget.error is None
+
+
+def test_traits_take_what_run_takes():
+    widget = explorer(op="exp", dtype=np.float16, layout="reversed", route=np.exp2)
+    assert (widget.dtype, widget.route, widget.result.case.layout, widget.result.verdict) == (
+        "float16",
+        "exp2",
+        "reversed",
+        "wrong",
+    )
 
 
 def test_a_tolerance_repaints_without_running_again():

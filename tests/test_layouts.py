@@ -83,8 +83,8 @@ def test_a_write_between_the_elements_of_the_view_is_found():
 
     class Careless(HostDevice):
         def execute(self, program, inputs, outputs):
-            super().execute(program, inputs, outputs)
             outputs[0].storage[1] = 0
+            return super().execute(program, inputs, outputs)
 
     result = opscope.run("neg", [1.0, 2, 3], layout="sliced", inplace=True, device=Careless("careless", "", False))
     assert (result.verdict, result.findings[0].cause) == ("wrong", "out_of_bounds_write")

@@ -42,14 +42,14 @@ class Explorer(anywidget.AnyWidget):
     example = _synced(t.Unicode())
     op = _synced(t.Unicode())
     shape = _synced(t.Union([t.Unicode(), t.List(), t.Int()]))
-    dtype = _synced(t.Unicode())
+    dtype = _synced(t.Any(""))
     kind = _synced(t.Unicode("case"))
     seed = _synced(t.Int())
     input_layout = _synced(t.Unicode(None, allow_none=True))
     inplace = _synced(t.Bool())
     attrs = _synced(t.Dict())
     device = _synced(t.Unicode())
-    route = _synced(t.Unicode("auto"))
+    route = _synced(t.Any("auto"))
     tolerance = _synced(t.Any(), to_json=lambda value, _: views.tolerance_to_json(value))
 
     view = _synced(t.Enum(list(views.VIEWS), "ratio"))
@@ -80,6 +80,8 @@ class Explorer(anywidget.AnyWidget):
             raise OpscopeError(
                 f"The Explorer has no control {name!r}. It has: {', '.join(map(_trait, _RUN + _DISPLAY))}."
             )
+        if isinstance(controls.get("layout"), str):
+            controls["input_layout"] = controls.pop("layout")
         self._session = session = views.Session(source)
         self._worker = Worker("google.colab" not in sys.modules if background is None else background)
         self._settled: tuple[views.Controls, Case] | None = None
@@ -99,6 +101,11 @@ class Explorer(anywidget.AnyWidget):
             for name, value in controls.items():
                 setattr(self, name, value)
         self._schedule()
+
+    @t.validate("dtype", "route")
+    def _by_name(self, proposal: Any) -> str:
+        name_of = views.dtype_name if proposal["trait"].name == "dtype" else self._session.route_name
+        return name_of(proposal["value"])
 
     @property
     def result(self) -> Result | None:
@@ -184,6 +191,8 @@ class Explorer(anywidget.AnyWidget):
                 self._load(session.open_op(now), touched)
         except OpscopeError as problem:
             self._settled = None
+            with self._quietly():
+                self.example = session.example
             self._publish(_problem={"field": problem.field, "message": str(problem)})
             return
         if touched:

@@ -13,7 +13,7 @@ from ..formats import Array, Format
 UNBOUNDED = sys.float_info.max
 
 # Higham and Mary (2019): n roundings grow the error like lambda * sqrt(n) with high probability.
-LAMBDA = 4.0
+LAMBDA = 2.0
 
 
 @dataclass(frozen=True)

@@ -78,8 +78,11 @@ def resolve_tolerance(spec: Tolerance | float | str, output: Format, work: Workl
     """A Tolerance, or a per-element allowance, for whatever a user may pass as `tolerance=`."""
     if isinstance(spec, Tolerance):
         return spec
+    if isinstance(spec, Real):
+        return Tolerance(abs=float(spec))
     if not isinstance(spec, str):
-        return Tolerance(abs=spec)
+        message = f"tolerance must be a number, a preset's name or opscope.Tolerance(abs=, rel=, ulp=); got {spec!r}."
+        raise OpscopeError(message, field="tolerance")
     if spec.lower() not in PRESETS:
         raise OpscopeError(unknown_name("tolerance preset", spec, PRESETS), field="tolerance")
     return PRESETS[spec.lower()](output, work)

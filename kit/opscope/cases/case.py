@@ -49,6 +49,10 @@ class Case:
     notes: tuple[str, ...] = ()
     extras: Mapping[str, Any] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        # One bare array is one input, not a sequence of its rows.
+        object.__setattr__(self, "inputs", (self.inputs,) if hasattr(self.inputs, "dtype") else tuple(self.inputs))
+
     def __repr__(self) -> str:
         inputs = [f"{x.dtype}[{shape_text(x.shape)}]" for x in self.inputs if hasattr(x, "dtype")]
         attrs = [f"{name}={value!r}" for name, value in self.attrs.items()]

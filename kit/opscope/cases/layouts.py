@@ -50,7 +50,7 @@ def lay_out(values: Array, layout: str) -> tuple[Array, View]:
 
     The values stay as they are, except that `broadcast` repeats the first slice along axis 0.
     """
-    if layout not in LAYOUTS:
+    if str(layout) not in LAYOUTS:
         raise OpscopeError(unknown_name("layout", layout, LAYOUTS), field="layout")
     view = LAYOUTS[layout if values.size and values.ndim else "contiguous"](values.shape)
     storage = np.full(view.span.stop * values.itemsize, _GAP_BYTE, np.uint8).view(values.dtype)

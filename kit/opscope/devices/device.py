@@ -40,8 +40,8 @@ class Device(ABC):
     max_bindings = 8
 
     @abstractmethod
-    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
-        """Runs the program, and writes into the outputs' storage."""
+    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
+        """Runs the program into the outputs' storage. Returns how many it made: a function may leave out the last."""
 
     @property
     @abstractmethod

@@ -27,21 +27,22 @@ class HostDevice(Device):
         # Narrower formats are computed in float32, where only its own subnormals are at risk.
         return flush(values, format_of(values).working) if self._flushes else values
 
-    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
         assert isinstance(program, HostProgram)
         progress.report("Running")
         with np.errstate(all="ignore"):
             returned = program.function(*(tensor.array for tensor in inputs))
         results = returned if isinstance(returned, tuple) else (returned,)
-        if len(results) != len(outputs):
+        if not 0 < len(results) <= len(outputs):
             raise OpscopeError(f"The route returned {len(results)} outputs; the op has {len(outputs)}.", field="route")
-        for result, output in zip(results, outputs, strict=True):
+        for result, output in zip(results, outputs, strict=False):
             if np.shape(result) != output.view.shape:
                 raise OpscopeError(
                     f"The route returned shape {np.shape(result)}; the op gives {output.view.shape}.",
                     field="route",
                 )
             output.array[...] = convert(result, output.format)
+        return len(results)
 
 
 NUMPY = HostDevice("numpy", "NumPy, IEEE arithmetic", flushes=False)

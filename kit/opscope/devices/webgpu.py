@@ -80,7 +80,7 @@ class WebGpuDevice(Device):
     def loop_cap(self) -> int | None:
         return int(self._behaviour[1]) if self._behaviour[1] < _PROBE_STEPS else None
 
-    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
         assert isinstance(program, Plan)
         tensors = {"input": inputs, "output": outputs}
         allocated: dict[Buffer, Any] = {}
@@ -109,6 +109,7 @@ class WebGpuDevice(Device):
             finally:
                 for resident in allocated.values():
                     resident.destroy()
+        return len(outputs)
 
     def _allocate(self, size: int, contents: Array | None, usage: int = _STORAGE) -> Any:
         # Bindings cannot be empty, and the widest load is a vector of 16 bytes.

@@ -14,6 +14,7 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
         return
     truth = suspect.truth
     sources = [tensor.format for tensor in suspect.call.inputs] if truth else []
+    moves = bool(truth and truth.op.family == "move" and not truth.op.bound)
     for narrow in (False, True):
         within = suspect.format if narrow else suspect.format.working
         vanished = (suspect.output == 0) & (suspect.reference != 0) & (np.abs(suspect.reference) < within.min_normal)
@@ -39,6 +40,6 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
             "subnormal_flush",
             cells,
             f"values under {named.min_normal:.3g}, the subnormals of {named}, were taken as zero",
-            "WGSL allows that. Scale the data up to keep them.",
-            permitted=True,
+            "Move the bits, not the values." if moves else "WGSL allows that. Scale the data up to keep them.",
+            permitted=not moves,
         )

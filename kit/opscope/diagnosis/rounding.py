@@ -6,10 +6,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from ..formats import Array
 from ..ops import Explanation, Suspect
 
 # Terms this many times larger than their sum are worth a word.
 _CANCELLING = 1000
+# How much worse than left to right an unknown order is believed to be.
+_MARGIN = 4
+
+
+def _by_some_order(suspect: Suspect) -> Array:
+    """The worst-case bound alone would excuse real bugs in a long sum, so a real order must come near too."""
+    worst = replace(suspect, depth=math.inf)
+    in_order = suspect.on_host("sequential")
+    if in_order is None:
+        return ~worst.beyond
+    shares = np.abs(in_order - suspect.reference) / worst.noise
+    reach = _MARGIN * shares[np.isfinite(shares)].max(initial=0) * worst.noise
+    return ~worst.beyond & suspect.reproduces(suspect.reference, reach)
 
 
 def explain(suspect: Suspect) -> Iterator[Explanation]:
@@ -18,7 +32,7 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
         story = "the output is within ordinary rounding error, and the stated tolerance is tighter than that"
         yield Explanation("rounding", ~suspect.beyond, story, "Allow a few ULP.", permitted=bool(truth))
         return
-    cells = ~(suspect if suspect.depth is not None else replace(suspect, depth=math.inf)).beyond
+    cells = ~suspect.beyond if suspect.depth is not None else ~suspect.beyond | _by_some_order(suspect)
     story = "the additions ran in another order, and each order rounds in its own way"
     if truth.magnitude is not None and suspect.index == 0:
         cancels = cells & (truth.magnitude > _CANCELLING * np.abs(suspect.reference))

@@ -23,7 +23,8 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
         guesses.setdefault(factor, "")
     for guess, meaning in guesses.items():
         predicted = suspect.reference * guess
-        slack = suspect.noise * max(abs(guess), 1) + suspect.format.spacing(predicted)
-        story = f"every output is {guess:.7g} times the reference{f': {meaning}' if meaning else ''}"
+        slack = suspect.noise * abs(guess) + suspect.format.spacing(predicted)
+        shown = f"{guess:.7g}" if abs(guess - 1) > 1e-5 else f"(1 {'+' if guess > 1 else '−'} {abs(guess - 1):.2g})"
+        story = f"every output is {shown} times the reference{f': {meaning}' if meaning else ''}"
         remedy = "Check the divisor and any constant factor."
         yield Explanation("wrong_scale", suspect.reproduces(predicted, slack), story, remedy, systematic=True)

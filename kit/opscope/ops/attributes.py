@@ -66,8 +66,7 @@ def _dtype(value: Any) -> Format | None:
 _KINDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "int": ("a whole number", _integer),
     "ints": ("a list of whole numbers", lambda value: tuple(map(_integer, _items(value)))),
-    # ONNX stores a float attribute as float32, and a shader sees it so.
-    "float": ("a number", lambda value: float(np.float32(_number(value)))),
+    "float": ("a number", lambda value: float(_number(value))),
     "number": ("a number", _number),
     "flag": ("0 or 1", _flag),
     "text": ("text", _text),
@@ -97,8 +96,7 @@ class Attribute:
             value = self.default
         wanted, parse = _KINDS[self.kind]
         try:
-            with np.errstate(over="ignore"):
-                parsed = parse(value)
+            parsed = parse(value)
         except OpscopeError as problem:
             raise attribute_error(self.name, f"{self.name}: {problem}") from None
         except (TypeError, ValueError, KeyError, OverflowError):

@@ -2,15 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..cases import as_array, snapshot
+from ..errors import OpscopeError
 from ..formats import FORMATS, Array, format_of, widen
 from ..plans import HostProgram
 from .attributes import Attribute
-from .op import ANY, Op, Spec, as_tuple
+from .op import ANY, Call, Op, Spec, as_tuple
 from .route import Route
 
 # With no op to analyse, this is the tolerance.
@@ -20,9 +22,10 @@ DEFAULT_ULP = 4
 def _called(function: Callable[..., Any], inputs: tuple[Array, ...], attrs: Mapping[str, Any]) -> tuple[Array, ...]:
     """Calls with the inputs, and with the attributes that the function names."""
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        signature = inspect.signature(function)
     except (TypeError, ValueError):
-        parameters = []
+        signature = inspect.signature(lambda *_: None)
+    parameters = list(signature.parameters.values())
     names = {p.name for p in parameters[len(inputs) :]} | {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
     keywords = dict(attrs)
     if "axis" in names and "axis" not in attrs and "axes" in attrs:
@@ -31,6 +34,15 @@ def _called(function: Callable[..., Any], inputs: tuple[Array, ...], attrs: Mapp
         keywords["axes"] = (attrs["axis"],)
     if not any(p.kind is p.VAR_KEYWORD for p in parameters) or isinstance(function, np.ufunc):
         keywords = {name: value for name, value in keywords.items() if name in names}
+    try:
+        signature.bind(*inputs, **keywords)
+    except TypeError as problem:
+        offered = f", and by name any of: {', '.join(attrs)}" if attrs else ""
+        message = (
+            f"{_name(function)}{signature} cannot be called: {problem}. "
+            f"It gets {len(inputs)} input(s) by position{offered}."
+        )
+        raise OpscopeError(message, field="route") from None
     returned = function(*map(snapshot, inputs), **keywords)
     return tuple(
         as_array(y, "What the function returned") for y in (returned if isinstance(returned, tuple) else (returned,))
@@ -42,12 +54,19 @@ def _name(function: Callable[..., Any]) -> str:
 
 
 def custom_route(kernel: Callable[..., Any]) -> Route:
-    return Route(
-        _name(kernel),
-        "python",
-        "your own function",
-        lambda call, _: HostProgram(lambda *xs: _called(kernel, xs, call.attrs)),
-    )
+    def run(call: Call, *inputs: Array) -> tuple[Array, ...]:
+        results = _called(kernel, inputs, call.attrs)
+        # Rounding a float result is part of any kernel; truncating one would hide a wrong answer.
+        for y, spec in zip(map(widen, results), call.outputs, strict=False):
+            if (
+                not spec.format.is_float
+                and y.dtype.kind == "f"
+                and (odd := y[~np.isfinite(y) | (y != np.trunc(y))]).size
+            ):
+                raise OpscopeError(f"The route returned {odd[0]}, but the op's output is {spec.format}.", field="route")
+        return results
+
+    return Route(_name(kernel), "python", "your own function", lambda call, _: HostProgram(partial(run, call)))
 
 
 def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, Any]) -> Op:

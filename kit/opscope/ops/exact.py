@@ -67,6 +67,11 @@ def as_float(values: Any) -> Array:
     return np.asarray(values).astype(np.float64, copy=False)
 
 
+def finite_magnitudes(values: Array) -> Array:
+    """`|x|`, with 0 for NaN and the infinities."""
+    return np.where(np.isfinite(values), np.abs(values), 0)
+
+
 def finite_peak(rows: Array) -> Array:
     """The maximum of each row, or 0 where it is not finite: the shift that keeps `exp` in range."""
     peak = as_float(rows).max(-1, keepdims=True, initial=-np.inf)

@@ -79,9 +79,11 @@ class Suspect:
         return derived.map(lambda cells: cells.fails, bool)
 
     def on_host(self, route: str) -> Array | None:
-        """What one of the op's NumPy routes gives, widened; None where it does not apply."""
+        """What one of the op's NumPy routes gives, widened; None where it has none such that applies."""
         assert self.truth
-        found = next(one for one in self.truth.op.routes if (one.name, one.backend) == (route, "numpy"))
+        found = next((one for one in self.truth.op.routes if (one.name, one.backend) == (route, "numpy")), None)
+        if found is None:
+            return None
         try:
             program = found.program(self.call, NUMPY)
         except UnsupportedError:

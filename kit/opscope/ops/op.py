@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..cases import Case, Shape
+from ..cases import Case, Input, Shape, fixture
 from ..devices import Tensor
 from ..errors import OpscopeError, unknown_name
-from ..formats import Array, Format, widen
+from ..formats import FLOAT32, FLOAT64, Array, Format, convert, widen
 from .attributes import Attribute, attribute_error
 
 if TYPE_CHECKING:
@@ -154,13 +154,22 @@ class Op:
                 attrs[attribute.name] = attribute.read(value)
         return attrs
 
-    def all_attrs(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {a.name: given[a.name] if a.name in given else a.read(None) for a in self.attributes}
+    def all_attrs(self, given: Mapping[str, Any], data: Format) -> dict[str, Any]:
+        """With the defaults. Floats are rounded as routes see them: to float32, unless the data is float64."""
+        attrs = {a.name: given[a.name] if a.name in given else a.read(None) for a in self.attributes}
+        rounded = [a.name for a in self.attributes if a.kind == "float" and data is not FLOAT64]
+        return attrs | {name: float(convert(attrs[name], FLOAT32)) for name in rounded}
 
 
 def sample(name: str, *inputs: Any, **attrs: Any) -> Case:
     """A sample case. The registry fills in the op's name."""
     return Case("", inputs, attrs=attrs, name=name)
+
+
+def random_sample(name: str, *inputs: Shape | Input, kind: str = "normal", **attrs: Any) -> Case:
+    """A sample in which each shape stands for a fixture of that kind, with a seed of its own."""
+    made = (fixture(kind, x, seed=seed) if isinstance(x, tuple) else x for seed, x in enumerate(inputs))
+    return sample(name, *made, **attrs)
 
 
 def as_tuple(value: Any) -> tuple[Any, ...]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from ..errors import UnsupportedError
 from ..formats import FORMATS, Format, convert
-from ..plans import Binding, Buffer, Pass, View, fuse, grid, halves
+from ..plans import Binding, Buffer, Ownership, Pass, Plan, View, fuse, grid, halves
 from .op import Call
 
 _FEATURES = {"shader-f64": r"\bf64\b", "shader-int64": r"\b[iu]64\b", "subgroup": r"\bsubgroup[A-Z]"}
@@ -129,6 +129,11 @@ def pieces(tensors: Mapping[str, Operand], limit: int) -> Iterator[tuple[int, di
             raise UnsupportedError(f"needs each tensor of this layout to fit one binding of {limit:,} bytes")
         else:
             pending += reversed(halves(box, next(axis for axis, part in enumerate(box) if len(part) > 1)))
+
+
+def per_output(step: Pass, outputs: int, depth: int | None = None) -> Plan:
+    """The plan of one pass that has a thread for each output, 64 to a workgroup."""
+    return Plan((step,) if outputs else (), depth, Ownership((outputs,), (64,)))
 
 
 def words_of(name: str, value: Any, target: Format) -> dict[str, int]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,19 @@ class Plane:
             return divmod(flat, self.cells.shape[1])
         position = np.unravel_index(flat, self.tensor_shape)
         return int(position[self.axes[0]]), int(position[self.axes[1]])
+
+    def corners(self, raster: Raster, slices: Mapping[int, int]) -> Array:
+        """Each block's first element, in the chosen slices or else the first: a geometry that no error moves."""
+        top, left, bottom, right = raster.window
+        rows, columns = np.ogrid[top : bottom : raster.step[0], left : right : raster.step[1]]
+        if len(self.axes) < 2:
+            return np.minimum(rows * self.cells.shape[1] + columns, math.prod(self.tensor_shape) - 1)
+        along: dict[int, Any] = {**slices, self.axes[0]: rows, self.axes[1]: columns}
+        return np.asarray(
+            np.ravel_multi_index(
+                [along.get(a, 0) for a in range(len(self.tensor_shape))], self.tensor_shape, mode="clip"
+            )
+        )
 
     def raster(self, room: Sequence[int], window: Sequence[int] | None = None) -> Raster:
         """At most `room` rows and columns."""

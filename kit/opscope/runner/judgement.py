@@ -32,7 +32,7 @@ class Judgement:
     def of_run(cls, execution: Execution, tolerance: ToleranceSpec) -> "Judgement":
         case, count = execution.trial.case, len(execution.outputs)
         if len(case.expected) > count:
-            raise OpscopeError(f"The case expects {len(case.expected)} outputs, and {case.op} gives {count}.")
+            raise OpscopeError(f"The case expects {len(case.expected)} outputs, and the route gives {count}.")
         listed = {i: entry for i, entry in enumerate(case.expected) if entry} or dict.fromkeys(range(count))
         return cls(
             {i: _comparison(execution, i, entry, tolerance) for i, entry in listed.items()}, tolerance, execution

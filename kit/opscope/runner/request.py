@@ -29,10 +29,14 @@ def make_case(
     if isinstance(op, Case) and inputs:
         raise OpscopeError("A case brings its own inputs; pass no others beside it.")
     case = op if isinstance(op, Case) else Case(op, tuple(inputs))
+    if not isinstance(attrs, Mapping | None):
+        raise OpscopeError(f"attrs must map names to values, as in {{'axes': [1]}}; got {attrs!r}.")
     pairs = [*(attrs or {}).items(), *(keywords or {}).items()]
     record = (
         custom_op(case.op, len(case.inputs), {**case.attrs, **dict(pairs)}) if callable(case.op) else find_op(case.op)
     )
+    if record.inputs[-1].endswith("*") and len(inputs) == 1 and _is_list_of_arrays(inputs[0]):
+        case = replace(case, inputs=(inputs := tuple(inputs[0])))
     if record.mistaken_for and len(inputs) == 1:
         raise OpscopeError(
             f"{record.name!r} works element by element across several inputs. To reduce one, "
@@ -93,6 +97,10 @@ def _typed(op: Op, tensors: Sequence[tuple[str, Any]], dtype: Format | None) -> 
         if leader.is_float or (values.dtype.kind != "f" and ((leader.min <= values) & (values <= leader.max)).all()):
             inputs[i] = _cast(inputs[i], leader)
     return inputs
+
+
+def _is_list_of_arrays(value: Any) -> bool:
+    return isinstance(value, list | tuple) and all(isinstance(item, np.ndarray | Fixture) for item in value)
 
 
 def _is_literal(value: Any) -> bool:

@@ -44,7 +44,7 @@ class Trial:
                 raise UnsupportedError(
                     f"{tensor.format} is for scales: it has no zero or sign to compute {op.name} with.", field="dtype"
                 )
-        attrs = op.all_attrs(case.attrs)
+        attrs = op.all_attrs(case.attrs, inputs[0].format)
         outputs = as_tuple(op.infer(*(Spec(x.view.shape, x.format, x.array) for x in inputs), **attrs))
         for output in outputs:
             check_size(output.shape)
@@ -140,7 +140,7 @@ class Trial:
         outputs = [Tensor(poisoned(y.size, y.format), View.contiguous(y.shape)) for y in self.call.outputs]
         if self.call.inplace:
             inputs[0] = outputs[0] = Tensor(inputs[0].storage.copy(), inputs[0].view)
-        device.execute(program, inputs, outputs)
+        outputs = outputs[: device.execute(program, inputs, outputs)]
         strays = 0
         if self.call.inplace:
             before, after = (x.format.to_bits(x.storage) for x in (self.call.inputs[0], outputs[0]))

@@ -3,7 +3,7 @@
 from ..plots.palette import MARKS, PALETTE
 from ..plots.surface import VIEWS
 from ..progress import watching
-from .controls import Controls, tolerance_from_json, tolerance_to_json
+from .controls import Controls, dtype_name, tolerance_from_json, tolerance_to_json
 from .heatmap import Display
 from .session import Session
 from .table import case_of_row, table_rows
@@ -16,6 +16,7 @@ __all__ = [
     "Display",
     "Session",
     "case_of_row",
+    "dtype_name",
     "table_rows",
     "tolerance_from_json",
     "tolerance_to_json",

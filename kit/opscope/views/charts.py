@@ -33,7 +33,7 @@ def histogram(comparison: Comparison) -> list[dict[str, Any]]:
 
 def _error_axis(errors: Array) -> tuple[Array, list[tuple[float, str]]]:
     """Linear near 0 and logarithmic beyond; an infinite error sits on the top edge."""
-    top = max(float(errors[np.isfinite(errors)].max(initial=0)), 0.5)
+    top = float(errors[np.isfinite(errors)].max(initial=0)) or 0.5
     height = math.asinh(top) * (1.12 if np.isinf(errors).any() else 1)
     ticks = [
         (0.0, "0"),

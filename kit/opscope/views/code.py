@@ -56,6 +56,7 @@ def as_python(judgement: Judgement, device: str) -> str:
         arguments += [f"attrs={{{', '.join(f'{name!r}: {text}' for name, text in awkward.items())}}}"] * bool(awkward)
     arguments += [f"layout={case.layout!r}"] * bool(case.layout) + ["inplace=True"] * case.inplace
     if run.route.backend == "python":
+        lines.append("# Define or import your own kernel under the name that route= has below.")
         arguments.append(f"route={run.route.name if run.route.name.isidentifier() else 'your_function'}")
     else:
         arguments += [f"device={device!r}", f"route={run.route.name!r}"]

@@ -61,7 +61,9 @@ class Controls:
         names = op.tensor_names(len(shapes))
         if len(names) < len(shapes) or len(shapes) < op.required_tensors:
             wanted = "; ".join(op.tensor_names(max(op.required_tensors, len(base.inputs))))
-            raise OpscopeError(f"{op.name} needs a shape for each input, as in: {wanted}.", field="shape")
+            raise OpscopeError(
+                f"{op.name} takes one shape for each input ({wanted}); got {len(shapes)}.", field="shape"
+            )
         inputs = []
         for i, shape in enumerate(shapes):
             own = base.inputs[i] if i < len(base.inputs) else fixture("normal", shape, dtype=start.dtype, seed=i)
@@ -107,10 +109,11 @@ def plain(value: Any) -> Any:
     """An attribute's value as JSON and Python source can hold it."""
     if isinstance(value, Format):
         return value.name
-    if isinstance(value, float):
-        short = float(f"{value:.7g}")
-        return short if format_of("float32").dtype.type(short) == value else value
     return list(value) if isinstance(value, tuple) else value
+
+
+def dtype_name(spec: Any) -> str:
+    return spec if isinstance(spec, str) else format_of(spec).name
 
 
 def tolerance_to_json(value: Any) -> Any:

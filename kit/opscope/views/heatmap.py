@@ -36,6 +36,11 @@ class Display:
     tab: str = "why"
     room: Sequence[int] = (300, 520)
 
+    @property
+    def cuts(self) -> dict[int, int]:
+        """The axes that are sliced. JSON turns their numbers into text."""
+        return {int(axis): at for axis, at in self.slices.items() if at is not None}
+
 
 class Canvas:
     """Draws one judgement, and keeps the maps that the next zoom or click will need again."""
@@ -73,10 +78,9 @@ class Canvas:
         return self._surface[1]
 
     def plane(self, display: Display) -> Plane:
-        slices = {int(axis): at for axis, at in display.slices.items() if at is not None}
-        key = display.view, display.output, tuple(display.axes), slices
+        key = display.view, display.output, tuple(display.axes), display.cuts
         if not self._plane or self._plane[0] != key:
-            self._plane = key, Plane.of(self.surface(display).scores, display.axes, slices)
+            self._plane = key, Plane.of(self.surface(display).scores, display.axes, display.cuts)
         return self._plane[1]
 
     def around_worst(self, display: Display) -> dict[str, Any]:
@@ -113,7 +117,7 @@ class Canvas:
         program = self.judgement.execution.program if self.judgement.execution else None
         ownership = program.ownership if isinstance(program, Plan) and of_output and not self.output(display) else None
         if ownership and display.workgroups:
-            owner = ownership.workgroup(positions)
+            owner = ownership.workgroup(plane.corners(raster, display.cuts))
             marks[:, 1:][owner[:, 1:] != owner[:, :-1]] |= _EDGE_LEFT
             marks[1:][owner[1:] != owner[:-1]] |= _EDGE_TOP
         findings = self.judgement.causes if display.finding is not None and of_output else []

@@ -9,6 +9,7 @@ from ..cases import Case
 from ..devices import find_device
 from ..errors import OpscopeError, unknown_name
 from ..ops import Op, Route, find_op
+from ..ops.custom import custom_route
 from ..readers import load
 from ..runner import wording
 from ..runner.catalogue import route_rows
@@ -43,9 +44,7 @@ class Session:
             source = load(source)
         cases = [source] if isinstance(source, Case) else list(source) if isinstance(source, Iterable) else source
         if source is not None and not (isinstance(cases, list) and cases and all(isinstance(c, Case) for c in cases)):
-            raise OpscopeError(
-                f"The Explorer opens a Case, a list of them, a Result or a path; got {type(source).__name__}."
-            )
+            raise OpscopeError(f"The Explorer opens a Case, a list of them, a Result or a path; got {source!r:.40}.")
         self._given = [Example(case) for case in cases or ()]
         self.start = self._open((self._given or PITFALLS)[0], find_device().name)
 
@@ -105,6 +104,15 @@ class Session:
             return replace(controls, op=op.name, route=controls.route if known else "auto")
         fresh = self._open(Example(op.samples[0]), controls.device)
         return replace(fresh, tolerance=controls.tolerance, kind=OWN)
+
+    def route_name(self, route: Any) -> str:
+        """A user's function joins the routes on offer, under its own name."""
+        if not callable(route):
+            return str(route)
+        own = custom_route(route)
+        name = own.name if own.name not in self._own_routes else f"{own.name} ({len(self._own_routes) + 1})"
+        self._own_routes[name] = own
+        return name
 
     def route_on(self, controls: Controls) -> str:
         """The route to keep after a change of device."""
@@ -197,6 +205,7 @@ def _why(judgement: Judgement) -> dict[str, Any]:
         ],
         "cure": judgement.cure and {"device": judgement.cure[0].name, "route": judgement.cure[1].name},
         "notes": judgement.notes,
+        "cancels": judgement.passed and judgement.tolerance is None and judgement.max_ulp > 16,
         "headroom": wording.amount(100 * max(c.summary.max_ratio for c in judgement.comparisons.values())),
         "op": run and {"name": run.trial.op.name, "formula": run.trial.op.formula, "summary": run.trial.op.summary},
         "route": run and {"name": run.route.name, "summary": run.route.summary, "device": run.device.description},

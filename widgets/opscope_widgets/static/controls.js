@@ -41,7 +41,7 @@ function opSearch(state) {
   const search = (text) => {
     const plain = (words) => words.toLowerCase().replaceAll("_", "");
     const query = plain(text.trim());
-    const rank = (op) => [plain(op[0]) === query, plain(op[0]).includes(query), plain(op.join(" ")).includes(query)].indexOf(true);
+    const rank = (op) => [plain(op[0]) === query, plain(op[0]).includes(query), op[1].includes(query), plain(` ${op.join(" ")}`).includes(` ${query}`)].indexOf(true);
     matches = state.get("_options").ops.filter((op) => rank(op) >= 0).sort((a, b) => rank(a) - rank(b));
     active = query ? 0 : Math.max(0, matches.findIndex(([name]) => name === state.get("op")));
     draw();
@@ -97,7 +97,11 @@ function controls(state) {
 
   const shape = h("input", { spellcheck: "false", onchange: () => state.set({ shape: shape.value }) });
   const shapeText = (value) => (Array.isArray(value) ? value.map(shapeText).join(Array.isArray(value[0]) ? "; " : "x") || "scalar" : String(value));
-  state.watch("shape", () => (shape.value = shapeText(state.get("shape"))));
+  const shapeField = field("shape", "Shape", shape);
+  state.watch("shape", () => {
+    shape.value = shapeText(state.get("shape"));
+    shapeField.style.flexGrow = Math.min(32, Math.max(13, shape.value.length * 1.1));
+  });
   const seed = h("input", { type: "number", min: 0, onchange: () => state.set({ seed: Math.max(0, Math.trunc(+seed.value) || 0) }) });
   state.watch("seed", () => (seed.value = state.get("seed")));
   const inplace = h("input", { type: "checkbox", onchange: () => state.set({ inplace: inplace.checked }) });
@@ -159,7 +163,7 @@ function controls(state) {
       ".row",
       field("example", "Example", example, 23),
       opSearch(state),
-      field("shape", "Shape", shape, 14),
+      shapeField,
       field("dtype", "Dtype", select("dtype", "_options", ({ dtypes }) => plain(dtypes)), 11),
       field("kind", "Input", select("kind", "_options", ({ kinds }) => [option("case", "as given"), plain(kinds)]), 12),
       field("seed", "Seed", seed, 5),

@@ -58,7 +58,7 @@ class Heatmap {
   }
 
   show(map, table, look) {
-    Object.assign(this, { map, look });
+    Object.assign(this, { map, table, look });
     if (!this.drag && !this.sending) this.window = map.window;
     this.canvas.setAttribute("aria-label", `Heatmap of ${map.title}. Arrow keys select a cell; plus and minus zoom.`);
     if (!map.empty) {
@@ -161,7 +161,10 @@ class Heatmap {
     }
     if (map.cells && width >= 58 && height >= 22) {
       for (let i = 0; i < map.cells.length; i++) {
-        if (map.cells[i] >= 0 && !(map.marks[i] & 7)) this.label(pen, valueText(map.values[i]), ...centre(i), 11);
+        const colour = this.table[map.levels[i]];
+        const brightness = 0.3 * (colour & 255) + 0.6 * ((colour >> 8) & 255) + 0.1 * ((colour >> 16) & 255);
+        pen.fillStyle = brightness > 135 ? "#000" : "#fff";
+        if (map.cells[i] >= 0 && !(map.marks[i] & 7)) pen.fillText(valueText(map.values[i]), ...centre(i));
       }
     }
     // Where there are too many marks to read, one in each patch stands for its neighbours.

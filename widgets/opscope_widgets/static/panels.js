@@ -2,7 +2,7 @@
 
 const causeName = (cause) => cause.replaceAll("_", " ");
 
-function whyPanel(state, { findings, cure, notes, headroom, op, route }) {
+function whyPanel(state, { findings, cure, notes, headroom, cancels, op, route }) {
   const cards = findings.map((finding, i) => {
     const marked = state.get("finding") === i;
     const mark = { "aria-pressed": String(marked), "data-key": `finding${i}`, onclick: () => state.set({ finding: marked ? null : i }) };
@@ -19,6 +19,7 @@ function whyPanel(state, { findings, cure, notes, headroom, op, route }) {
     cards,
     cure && h("button.primary", { onclick: () => state.set(cure) }, `Run by ${cure.route}${where}, which passes`),
     !findings.length && h("section", h("h4", "Nothing to explain"), h("p", `The worst cell uses ${headroom}% of its tolerance. Click any cell to see its bits.`)),
+    cancels && h("p.muted", "Many ULP can be right: where terms cancel, the result is small beside their rounding errors. The condition number view shows where."),
     notes.map((note) => h("p.note", note)),
     op && h("section.about", h("p", h("b", op.name), ` ${op.formula}`), h("p.muted", op.summary)),
     route && h("section", h("p", h("b", route.name), ` ${route.summary}`), h("p.muted", route.device)),

@@ -8,14 +8,14 @@ import numpy as np
 
 from ... import progress
 from ...accuracy import ErrorModel
-from ...cases import Case, Shape, fixture
+from ...cases import Case, Shape
 from ...devices import Tensor
 from ...errors import UnsupportedError
 from ...formats import Array, Format
 from ..attributes import REQUIRED, Attribute
-from ..exact import CANCELLATION, as_float, total
+from ..exact import CANCELLATION, as_float, finite_magnitudes, total
 from ..faults import Suspect, narrow_accumulator, overflow
-from ..op import NUMBERS, Call, Op, Spec, check_broadcasts_to, sample, shape_error, shared_format
+from ..op import NUMBERS, Call, Op, Spec, check_broadcasts_to, random_sample, shape_error, shared_format
 from .contraction import Contraction
 from .routes import accumulated, routes_of
 
@@ -106,7 +106,7 @@ def _op(
         return alpha * result + beta * operands[2] if len(operands) == 3 and beta else alpha * result
 
     def magnitude(*operands: Array, **attrs: Any) -> Array:
-        return evaluate(_sums, [np.abs(as_float(np.where(np.isfinite(x), x, 0))) for x in operands], attrs, np.abs)
+        return evaluate(_sums, [finite_magnitudes(as_float(x)) for x in operands], attrs, np.abs)
 
     def bound(model: ErrorModel, _: Array, *operands: Array, **attrs: Any) -> Array:
         contraction = describe([x.shape for x in operands], attrs)
@@ -150,10 +150,6 @@ def _op(
     )
 
 
-def _case(name: str, *shapes: Shape, kind: str = "normal", **attrs: Any) -> Case:
-    return sample(name, *(fixture(kind, shape, seed=seed) for seed, shape in enumerate(shapes)), **attrs)
-
-
 OPS = (
     _op(
         "matmul",
@@ -162,12 +158,12 @@ OPS = (
         _matmul,
         ("a", "b"),
         (
-            _case("matrices", (48, 200), (200, 64)),
-            _case("a long sum", (3, 1100), (1100, 5), kind="uniform"),
-            _case("batched", (2, 1, 5, 19), (3, 19, 7)),
-            _case("a vector", (9,), (4, 9, 3)),
-            _case("special values", (12, 4), (4, 12), kind="special"),
-            _case("nothing to sum", (3, 0), (0, 4)),
+            random_sample("matrices", (48, 200), (200, 64)),
+            random_sample("a long sum", (3, 1100), (1100, 5), kind="uniform"),
+            random_sample("batched", (2, 1, 5, 19), (3, 19, 7)),
+            random_sample("a vector", (9,), (4, 9, 3)),
+            random_sample("special values", (12, 4), (4, 12), kind="special"),
+            random_sample("nothing to sum", (3, 0), (0, 4)),
         ),
     ),
     _op(
@@ -177,8 +173,8 @@ OPS = (
         _gemm,
         ("a", "b", "c?"),
         (
-            _case("with a bias", (48, 200), (200, 64), (64,)),
-            _case("transposed and scaled", (7, 5), (6, 7), (5, 1), transA=1, transB=1, alpha=3, beta=-2),
+            random_sample("with a bias", (48, 200), (200, 64), (64,)),
+            random_sample("transposed and scaled", (7, 5), (6, 7), (5, 1), transA=1, transB=1, alpha=3, beta=-2),
         ),
         Attribute("alpha", "float", 1),
         Attribute("beta", "float", 1),
@@ -192,9 +188,9 @@ OPS = (
         _einsum,
         ("inputs*",),
         (
-            _case("attention scores", (2, 40, 64), (2, 48, 64), equation="bqd,bkd->bqk"),
-            _case("diagonals", (3, 5, 5), equation="...ii->...i"),
-            _case("three inputs", (3, 4), (4, 5), (5, 2), equation="ij,jk,kl"),
+            random_sample("attention scores", (2, 40, 64), (2, 48, 64), equation="bqd,bkd->bqk"),
+            random_sample("diagonals", (3, 5, 5), equation="...ii->...i"),
+            random_sample("three inputs", (3, 4), (4, 5), (5, 2), equation="ij,jk,kl"),
         ),
         Attribute("equation", "text", REQUIRED),
     ),

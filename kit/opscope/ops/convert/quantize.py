@@ -10,11 +10,11 @@ from ...cases import Shape, fixture
 from ...devices import Device
 from ...errors import UnsupportedError
 from ...formats import FLOAT32, FORMATS, Array, Format, convert, round_to, widen
-from ...plans import Ownership, Plan, View
+from ...plans import Plan, View
 from ..attributes import Attribute, attribute_error, axis_in
 from ..op import NUMBERS, Call, Op, Spec, sample, shape_error
 from ..route import Route, host_route
-from ..shader import dispatch, groups, operands
+from ..shader import dispatch, groups, operands, per_output
 
 
 @dataclass(frozen=True)
@@ -158,7 +158,7 @@ def _plan(call: Call, _: Device) -> Plan:
         quantizes="saturate" in call.attrs,
         precision=call.attrs.get("precision") or _precision(parameters[0].format),
     )
-    return Plan((step,) if count else (), ownership=Ownership((count,), (64,)))
+    return per_output(step, count)
 
 
 def _feeds(call: Call, output: int) -> dict[int, Array]:

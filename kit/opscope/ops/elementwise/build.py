@@ -9,6 +9,7 @@ from ...accuracy import ErrorModel
 from ...cases import Case, fixture
 from ...errors import UnsupportedError
 from ...formats import FLOAT64, FORMATS, Array
+from ..exact import finite_magnitudes
 from ..faults import overflow
 from ..op import FLOATS, Call, Op, Spec, broadcast_shape, sample, shared_format
 from .faults import builtin_fault, textbook_fault
@@ -46,7 +47,7 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
     repeats = record.inputs[-1].endswith("*")
     summing = overflow(
         "the sum",
-        lambda *xs: np.asarray(sum(np.where(np.isfinite(x), np.abs(x), 0) for x in xs)),
+        lambda *xs: np.asarray(sum(finite_magnitudes(x) for x in xs)),
         "Scale the inputs first.",
     )
     # Where WGSL has no such builtin, the fault lies in the formula and not in the driver.

@@ -8,11 +8,11 @@ import numpy as np
 from ...cases import Case
 from ...devices import Device
 from ...formats import FORMATS, Array
-from ...plans import Ownership, Plan, View
+from ...plans import Plan, View
 from ..attributes import Attribute, attribute_error, axis_in
 from ..op import Call, Op, Spec, shape_error
 from ..route import Route, host_route
-from ..shader import dispatch, groups, operands
+from ..shader import dispatch, groups, operands, per_output
 from .addressing import Addressing, Component, along_axis, by_vectors, spread
 from .shared import case, check_range, index_values, indices, moving_op, without
 
@@ -106,7 +106,7 @@ def _op(
             components=len(found.components),
             skips=False,
         )
-        return Plan((step,) if count else (), ownership=Ownership((count,), (64,)))
+        return per_output(step, count)
 
     return moving_op(
         name,

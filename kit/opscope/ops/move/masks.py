@@ -7,11 +7,11 @@ import numpy as np
 from ...cases import Shape
 from ...devices import Device
 from ...formats import FORMATS, Array, convert
-from ...plans import Ownership, Plan, View
+from ...plans import Plan, View
 from ..attributes import REQUIRED, Attribute, attribute_error, axes_in
 from ..op import Call, Spec, shape_error
 from ..route import Route, host_route
-from ..shader import dispatch, groups, operands, words_of
+from ..shader import dispatch, groups, operands, per_output, words_of
 from .shared import case, moving_op
 
 
@@ -80,7 +80,7 @@ def _one_pass(template: str, call: Call, source: View, uniforms: dict[str, int],
         uniforms=uniforms | {"count": count},
         **context,
     )
-    return Plan((step,) if count else (), ownership=Ownership((count,), (64,)))
+    return per_output(step, count)
 
 
 def _pad_plan(call: Call, _: Device) -> Plan:

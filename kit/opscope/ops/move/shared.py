@@ -1,14 +1,15 @@
 """What the moving ops have in common."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...cases import Case, Fixture, Shape, fixture
+from ...cases import Fixture, Shape, fixture
 from ...errors import OpscopeError
 from ...formats import Array, widen
-from ..op import ANY, Call, Op, Spec, as_tuple, sample
+from ..op import ANY, Call, Op, Spec, as_tuple, random_sample
 
 # Added to positions, to tell them from a constant that the op fills in.
 _TAG = 0.2578125
@@ -32,10 +33,8 @@ def moving_op(
     return Op(name=name, family="move", summary=summary, formula=formula, reference=reference, inputs=inputs, **details)
 
 
-def case(name: str, *inputs: Shape | Fixture, **attrs: Any) -> Case:
-    """A sample whose data has every special value, because a move must keep them all."""
-    arrays = (x if isinstance(x, Fixture) else fixture("special", x, seed=seed) for seed, x in enumerate(inputs))
-    return sample(name, *arrays, **attrs)
+# The data has every special value, because a move must keep them all.
+case = partial(random_sample, kind="special")
 
 
 def indices(shape: Shape, low: int, high: int, dtype: str = "int64") -> Fixture:

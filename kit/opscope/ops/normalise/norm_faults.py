@@ -40,6 +40,11 @@ def faults_of(geometry_of: Callable[[Call], Geometry]) -> tuple[Fault, ...]:
 
         yield overflowed(suspect.format.working)
 
+        if suspect.index == 0 and suspect.truth and suspect.call.attrs["epsilon"]:
+            predicted = suspect.truth.op.reference(*suspect.inputs, **{**suspect.call.attrs, "epsilon": 0.0})[0]
+            story, remedy = "epsilon is left out", "Add it to the variance, under the square root."
+            yield Explanation("missing_epsilon", suspect.reproduces(predicted), story, remedy, systematic=True)
+
         # mean(x²) - mean(x)² is off by up to n roundings of mean², which rescales a whole row alike.
         lost = 2 * n * suspect.format.working.unit_roundoff * mean**2 / (squares / n + suspect.call.attrs["epsilon"])
         offset = mean**2 > 4 * squares / n

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ...formats import FLOAT16, Array, convert, format_of
+from ..exact import finite_magnitudes
 from ..op import Call
 from ..orders import Settle, add_up
 from ..route import FLUSH, OVERFLOW, Need, Route, host_route, working
@@ -37,7 +38,7 @@ def _on_host(
         mean, variance = (working(p)[:, None] for p in parameters[2:])
     else:
         if method == "scaled":
-            peak = np.where(np.isfinite(rows), np.abs(rows), 0).max(-1, keepdims=True, initial=0)
+            peak = finite_magnitudes(rows).max(-1, keepdims=True, initial=0)
             unit = np.ldexp(number(1), -np.maximum(np.frexp(peak)[1] - 40, 0))
             rows = rows * unit
         mean = average(rows) if geometry.kind != "rms" else np.zeros((len(rows), 1), number)

@@ -10,6 +10,7 @@ from ...devices import Device, HostDevice
 from ...errors import OpscopeError
 from ...formats import Array, Format, convert, format_of, widen
 from ...plans import HostProgram
+from ..exact import finite_magnitudes
 from ..op import Call
 from ..orders import ORDERS, PYTHON_STEPS, Settle, add_up
 from ..route import FLOAT_INPUT, FLUSH, OVERFLOW, WRAP, Need, Route
@@ -55,7 +56,7 @@ def _wide(recipe: Recipe, rows: Array) -> Array:
 def _full_range(recipe: Recipe, rows: Array) -> Array:
     """Scales each row by a power of two, which changes only exponents and so never flushes."""
     values = convert(rows, format_of(rows).working)
-    exponent = np.frexp(np.where(np.isfinite(values), np.abs(values), 0).max(-1, initial=0))[1]
+    exponent = np.frexp(finite_magnitudes(values).max(-1, initial=0))[1]
     sums = add_up(_terms(recipe, np.ldexp(values, -exponent[:, None])), np.asarray)
     if recipe.finish == "log":
         mantissa, more = np.frexp(sums)

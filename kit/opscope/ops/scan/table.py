@@ -10,7 +10,7 @@ from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...formats import Array, Format
 from ..attributes import Attribute, axis_in
-from ..exact import as_float, running_total
+from ..exact import as_float, finite_magnitudes, running_total
 from ..faults import Fault, Suspect, narrow_accumulator, overflow
 from ..op import FLOATS, NUMBERS, Call, Op, Spec, sample
 from .lines import along
@@ -123,7 +123,7 @@ def _scan(
 
 
 def _peak(x: Array, **attrs: Any) -> Array:
-    return along(partial(np.cumsum, axis=-1), np.where(np.isfinite(x), np.abs(x), 0), 0, **attrs)
+    return along(partial(np.cumsum, axis=-1), finite_magnitudes(x), 0, **attrs)
 
 
 _SUM_FAULTS = (

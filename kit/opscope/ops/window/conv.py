@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from ...accuracy import ErrorModel
-from ...cases import Case, Shape, fixture
+from ...cases import Shape, fixture
 from ...devices import Device
 from ...formats import FLOAT16, Array, Format, convert
-from ...plans import Ownership, Plan
+from ...plans import Plan
 from ..attributes import Attribute, attribute_error
 from ..contract.routes import product_plan
-from ..exact import CANCELLATION, as_float, total
+from ..exact import CANCELLATION, as_float, finite_magnitudes, total
 from ..faults import Suspect, narrow_accumulator, overflow
-from ..op import Call, Op, Spec, sample, shape_error, shared_format
+from ..op import Call, Op, Spec, random_sample, sample, shape_error, shared_format
 from ..orders import Settle
 from ..route import FLUSH, OVERFLOW, Route, check_loops, host_route, on_gpu, working
-from ..shader import dispatch, groups, operands
+from ..shader import dispatch, groups, operands, per_output
 from .geometry import PLACEMENT, Window
 
 _GAPS = (FLUSH, OVERFLOW)
@@ -67,7 +67,7 @@ def _reference(x: Array, w: Array, b: Array | None = None, *, exact: bool = True
 
 
 def _magnitude(*inputs: Array, **attrs: Any) -> Array:
-    return _reference(*(np.where(np.isfinite(x), np.abs(x), 0) for x in inputs), exact=False, **attrs)
+    return _reference(*(finite_magnitudes(x) for x in inputs), exact=False, **attrs)
 
 
 def _terms(call: Call) -> int:
@@ -134,11 +134,7 @@ def _plan(kernel: str, call: Call, device: Device) -> Plan:
     step = dispatch(
         "direct", "window/direct.wgsl", groups(y.view.size, 64), working=y.format.working, uniforms=uniforms, **shader
     )
-    return Plan((step,) if y.view.size else (), sizes["k"], Ownership((y.view.size,), (64,)))
-
-
-def _case(name: str, *shapes: Shape, kind: str = "normal", **attrs: Any) -> Case:
-    return sample(name, *(fixture(kind, shape, seed=seed) for seed, shape in enumerate(shapes)), **attrs)
+    return per_output(step, y.view.size, sizes["k"])
 
 
 _NARROW, _CAUSE = "rounds the running sum to float16", "low_precision_accumulator"
@@ -159,7 +155,9 @@ CONV = Op(
     summands=lambda call, output: np.multiply(*_factors(call, call.widened()[0], call.widened()[1], output, 0)),
     faults=(overflow("the sum of products", _magnitude, "Scale the inputs first."), narrow_accumulator(_narrow)),
     routes=(
-        host_route("direct", "adds one shifted copy of x for each weight", partial(_on_host, None), _terms, gaps=_GAPS),
+        host_route(
+            "sequential", "adds one shifted copy of x for each weight", partial(_on_host, None), _terms, gaps=_GAPS
+        ),
         host_route("float16_accumulator", _NARROW, partial(_on_host, FLOAT16), _terms, pitfall=_CAUSE),
         Route(
             "matmul",
@@ -173,12 +171,12 @@ CONV = Op(
         Route("float16_accumulator", "wgpu", _NARROW, partial(_plan, "float16_accumulator"), pitfall=_CAUSE),
     ),
     samples=(
-        _case("an image", (1, 8, 24, 32), (4, 8, 3, 3), (4,), pads=[1, 1, 1, 1]),
-        _case(
+        random_sample("an image", (1, 8, 24, 32), (4, 8, 3, 3), (4,), pads=[1, 1, 1, 1]),
+        random_sample(
             "depthwise, strided and dilated", (2, 3, 11, 10), (6, 1, 3, 2), group=3, strides=[2, 1], dilations=[1, 3]
         ),
-        _case("one dimension", (2, 4, 17), (5, 4, 4), auto_pad="SAME_LOWER"),
-        _case("three dimensions", (1, 2, 4, 5, 3), (2, 2, 2, 2, 2), pads=[1, 0, 0, 0, 1, 1]),
+        random_sample("one dimension", (2, 4, 17), (5, 4, 4), auto_pad="SAME_LOWER"),
+        random_sample("three dimensions", (1, 2, 4, 5, 3), (2, 2, 2, 2, 2), pads=[1, 0, 0, 0, 1, 1]),
         sample("special values", fixture("special", (1, 2, 9, 9)), fixture("normal", (2, 2, 2, 2))),
     ),
 )

@@ -9,14 +9,14 @@ from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...devices import Device
 from ...formats import FORMATS, Array
-from ...plans import Ownership, Plan
+from ...plans import Plan
 from ..attributes import REQUIRED, Attribute, attribute_error
-from ..exact import total
+from ..exact import finite_magnitudes, total
 from ..faults import overflow
 from ..op import NUMBERS, Call, Op, Spec, sample
 from ..orders import Settle
 from ..route import FLUSH, OVERFLOW, Route, check_loops, host_route, working
-from ..shader import dispatch, groups, operands
+from ..shader import dispatch, groups, operands, per_output
 from .geometry import PLACEMENT, Window
 
 
@@ -79,7 +79,7 @@ def _average(x: Array, **attrs: Any) -> Array:
 
 
 def _magnitude(x: Array, **attrs: Any) -> Array:
-    return _average(np.where(np.isfinite(x), np.abs(x), 0), **attrs)
+    return _average(finite_magnitudes(x), **attrs)
 
 
 def _bound(model: ErrorModel, _: Array, x: Array, **attrs: Any) -> Array:
@@ -109,7 +109,7 @@ def _plan(call: Call, device: Device) -> Plan:
         rank=len(window.slides),
         average=len(outputs) == 1,
     )
-    return Plan((step,) if count else (), window.taps, Ownership((count,), (64,)))
+    return per_output(step, count, window.taps)
 
 
 def _feeds(call: Call, output: int) -> dict[int, Array]:
