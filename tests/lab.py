@@ -25,7 +25,7 @@ _SETTINGS = {
     "apputils-extension/themes": {"adaptive-theme": False},
 }
 _RECORD_PAINTS = (
-    "addEventListener('opscope-painted', "
+    "document.addEventListener('opscope-painted', "
     "(e) => (window.painted ??= []).push(window.lastMap = e.detail) > 50 && painted.shift())"
 )
 

@@ -120,7 +120,7 @@ def test_an_adapter_by_number_or_name(best_adapter):
     assert "wgpu:#0 is" in error_of(opscope.run, "reduce_sum", X, device="wgpu:abacus")
 
 
-@pytest.mark.parametrize("shape", ["3x4", "3, 4", "(3, 4)", "[3 4]", "3×4", [3, 4]])
+@pytest.mark.parametrize("shape", ["3x4", "3, 4", "(3, 4)", "[3 4]", "3×4", [3, 4], [3.0, 4.0]])
 def test_shapes_as_people_type_them(shape):
     assert opscope.fixture("normal", shape).shape == (3, 4)
 

@@ -26,6 +26,8 @@ def parse_shape(spec: Any) -> Shape:
     for size in sizes:
         if isinstance(size, str) and re.fullmatch(r"0|[1-9][0-9]{0,18}", size):
             size = int(size)
+        if isinstance(size, float) and size.is_integer():
+            size = int(size)
         if isinstance(size, bool) or not isinstance(size, Integral) or int(size) < 0:
             raise OpscopeError(
                 f"Bad shape {spec!r}: {size!r} is not a size. Write whole numbers, such as 64x256.",

@@ -49,7 +49,7 @@ def _op_name(root: Node) -> str:
 
 
 def _case(entry: Node, root: Node, op_name: str, fallback_name: str) -> Case:
-    name = named.text() if (named := entry.get("name")) else fallback_name
+    name = (named.text() if (named := entry.get("name")) else "") or fallback_name
     entry = entry.labelled(name)
     extras = entry.others("name", "inputs", "outputs", "attrs", "tolerance", "relTolerance", "skipGpu")
     if skip := entry.get("skipGpu"):

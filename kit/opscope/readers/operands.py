@@ -9,7 +9,7 @@ from ..ops import Op
 
 
 def plain(name: str) -> str:
-    return name.lower().replace("_", "")
+    return name.strip().lower().replace("_", "")
 
 
 def by_name(keys: Sequence[str], names: Sequence[str], required: int) -> dict[str, str]:

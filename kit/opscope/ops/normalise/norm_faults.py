@@ -60,7 +60,7 @@ def faults_of(geometry_of: Callable[[Call], Geometry]) -> tuple[Fault, ...]:
             )
             # A variance that is only noise is negative in about half of the rows, not in all of many.
             negative = ~np.isfinite(got).any(-1, keepdims=True)
-            offset &= rescaled | (negative & (lost >= 1) & (len(rows) < 8 or not negative.all()))
+            offset &= rescaled | (negative & (lost >= 1) & (len(rows) < 5 or not negative.all()))
         elif offset.any():
             # The other outputs have one value a row: only 1 / deviation can show this fault.
             got, right = (y.reshape(-1, 1) for y in (suspect.output, suspect.reference))
