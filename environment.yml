@@ -1,5 +1,7 @@
-# conda env create -f environment.yml && conda activate opscope && opscope lab
-# On Linux with no Vulkan driver, run `opscope drivers install` once.
+#   conda env create -f environment.yml
+#   conda activate opscope
+#   opscope drivers install --if-missing
+#   opscope lab       # or, for the tests: pytest
 name: opscope
 channels:
   - conda-forge

@@ -61,7 +61,7 @@ def main(arguments: list[str]) -> int:
     if command == "test":
         return call([PYTHON, "-m", "pytest", "--numprocesses=2", *options], ROOT)
     if command == "lint":
-        checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
+        checks = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports", "--no-logo"])
         return max(call([str(SCRIPTS / tool), *rest], ROOT) for tool, *rest in checks)
     return call([*OPSCOPE, *arguments])
 

@@ -154,6 +154,8 @@ def test_a_fixture_keeps_its_tolerance_until_it_is_edited():
     assert "(abs 1e-06)" in widget._verdict["figures"] and "opscope.load(" in widget.to_python()
     widget.shape = (5, 6)
     assert "derived" in widget._verdict["figures"] and widget.result.output.shape == (6,)
+    widget.example = "axis0"
+    assert widget.shape == "3x4" and "(abs 1e-06)" in widget._verdict["figures"]
 
 
 def test_the_output_carries_a_picture_for_viewers_without_widgets():

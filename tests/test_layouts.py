@@ -45,6 +45,14 @@ def test_scatter_adds_duplicates_and_skips_what_is_out_of_range(device):
     assert result.passed and result.output.tolist() == [10, 0, 101]
 
 
+def test_scatter_on_the_example_of_stablehlos_specification(device):
+    operand, updates = np.arange(1, 25, dtype=np.int32).reshape(3, 4, 2), np.ones((2, 3, 2, 2), np.int32)
+    indices = [[[0, 2], [1, 0], [2, 1]], [[0, 1], [1, 0], [2, 0]]]
+    numbers = {"update_window_dims": [2, 3], "scatter_dims_to_operand_dims": [1, 0], "index_vector_dim": 2}
+    result = opscope.run("scatter", operand, indices, updates, device=device, **numbers)
+    assert result.passed and (result.output - operand)[..., 0].tolist() == [[0, 2, 3, 1], [1, 1, 1, 1], [1, 1, 0, 0]]
+
+
 def test_dynamic_slices_have_a_fast_path_only_for_rank_one_with_stride_one(best_adapter):
     line, square = np.ones(32, np.float32), np.ones((4, 4), np.float32)
     assert chosen("dynamic_slice", line[:16], [0], slice_sizes=[8]) == "contiguous"

@@ -201,6 +201,8 @@ class Explorer(anywidget.AnyWidget):
                     self.route = session.route_on(self._controls())
                 if touched & {"shape", "attrs"}:
                     self.slices, self.window, self.cell = {}, None, None
+                if touched & {"shape", "attrs", "kind"}:  # It is another case now; choosing the example restores it.
+                    self.example = session.example = ""
                 self.finding = None
         self._seen = self._controls()
         self._schedule(stop_current=bool(touched))

@@ -60,7 +60,9 @@ def gather(sources: Any, op: str | None = None) -> list[Case | Unreadable]:
 def check_each(
     entries: list[Case | Unreadable], device: Any, routes: Any, executor: "Executor | None" = None
 ) -> Iterator[tuple[Case | Unreadable, list[Row]]]:
-    devices = [_name_of(one) for one in (device if isinstance(device, list | tuple) else [device])]
+    devices = [_resolved(one) for one in (device if isinstance(device, list | tuple) else [device])]
+    if executor:  # Devices travel by name, so that a worker process opens its own.
+        devices = list(map(_name, devices))
     if isinstance(routes, Mapping):
         routes = {find_op(op).name: route for op, route in routes.items()}
     known = ["auto", "all", *(route.name for op in OPS.values() for route in op.routes)]
@@ -71,12 +73,16 @@ def check_each(
     yield from zip(entries, bar(iterable=results, total=len(entries), unit="case", desc="Checking"), strict=True)
 
 
-def _name_of(device: Any) -> str:
-    """Devices travel by name, so that a worker process opens its own."""
+def _resolved(device: Any) -> Any:
     try:
-        return find_device(device).name
+        return find_device(device)
     except UnsupportedError:
-        return str(device)  # Each row will say that there is no adapter.
+        return device  # Each row will say that there is no adapter.
+
+
+def _name(thing: Any) -> str:
+    """Of a device, a route, an op or a user's function."""
+    return str(getattr(thing, "name", getattr(thing, "__name__", thing)))
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class _Rows:
         reason = str(problem) if isinstance(problem, OpscopeError) else f"{type(problem).__name__}: {problem}"
         return self.base | more | {"status": status, "reason": reason}
 
-    def of_run(self, trial: Trial, device: str, route: Any) -> Row:
+    def of_run(self, trial: Trial, device: Any, route: Any) -> Row:
         try:
             run = trial.run(device, route)
             judgement = Judgement.of_run(run, trial.case.tolerance)
@@ -102,22 +108,20 @@ class _Rows:
             first = judgement.causes[0]
             return row | {"status": "gap" if gap else "fail", "cause": first.cause, "reason": first.message}
         except Exception as problem:  # A user's kernel may raise anything.
-            return self.of_problem(
-                problem, device=device, route=getattr(route, "name", getattr(route, "__name__", route))
-            )
+            return self.of_problem(problem, device=_name(device), route=_name(route))
 
 
-def _rows(entry: Case | Unreadable, devices: list[str], routes: Any) -> list[Row]:
+def _rows(entry: Case | Unreadable, devices: list[Any], routes: Any) -> list[Row]:
     blank = dict.fromkeys(COLUMNS, "") | {"file": entry.file, "case": entry.name, "max_ulp": None}
     if isinstance(entry, Unreadable):
         return [_Rows(blank).of_problem(entry.problem)]
-    rows = _Rows(blank | {"op": getattr(entry.op, "__name__", entry.op)})
+    rows = _Rows(blank | {"op": _name(entry.op)})
     try:
         if isinstance(entry.op, str) and not op_named(entry.op):
             raise UnsupportedError(unknown_name("op", entry.op, OPS, see="opscope.list_ops()"))
         trial = Trial(*make_case(entry))
     except Exception as problem:
-        return [rows.of_problem(problem, device=device) for device in devices]
+        return [rows.of_problem(problem, device=_name(device)) for device in devices]
     rows = _Rows(blank | {"op": trial.op.name, "dtype": format_of(trial.case.inputs[0].dtype).name})
     route = routes.get(trial.op.name, "auto") if isinstance(routes, Mapping) else routes
     found = []
