@@ -14,6 +14,8 @@ from support import assert_sound, by_every_route, causes
 
 NUMPY_ONLY = {"right_divide", "matrix_sqrt"}
 # Compiling a shader for each combination takes hours, so by default each op takes its turn among them.
+# Loading and storing a dtype is the same code in every op, so these few meet all dtypes on every device.
+IN_EVERY_DTYPE = {"add", "arg_max", "cumsum", "transpose"}
 EVERYTHING = bool(os.environ.get("OPSCOPE_TEST_EVERYTHING"))
 
 
@@ -28,7 +30,7 @@ def combinations(op, device):
         yield from ((case, dtype, layout) for case in op.samples for dtype in dtypes for layout in [None, *layouts])
         return
     turn = list(OPS).index(op.name) + len(device.description)
-    if device.name != "numpy":
+    if device.name != "numpy" and op.name not in IN_EVERY_DTYPE:
         common = [name for name in ("float16", "float64", "int32") if name in dtypes] or dtypes
         dtypes = [common[turn % len(common)], dtypes[turn * 7 % len(dtypes)]]
         layouts = [layouts[turn % len(layouts)], None]

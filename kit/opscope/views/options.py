@@ -23,7 +23,6 @@ def fixed_options() -> dict[str, Any]:
 
 def op_options(op: Op) -> dict[str, Any]:
     return {
-        "about": f"{op.formula}. {op.summary}",
         "dtypes": [name for name, entry in FORMATS.items() if entry.kind in op.kinds],
         "inplace": op.inplace,
         "attributes": [_attribute(attribute) for attribute in op.attributes],
