@@ -55,16 +55,14 @@ def make_case(
     else:
         own, given = {}, record.given_attrs([*constants, *pairs])
 
-    before = _typed(record, tensors, None)
-    after = (
-        before
-        if dtype is None
-        else _typed(record, [(n, x) for (n, _), x in zip(tensors, before, strict=True)], format_of(dtype))
-    )
+    before = after = _typed(record, tensors, None)
+    if dtype is not None:
+        after = _typed(record, [(name, x) for (name, _), x in zip(tensors, before, strict=True)], format_of(dtype))
     layout = case.layout if layout is None else layout
-    same_values = [x.dtype for x in before] == [x.dtype for x in after] and (layout == "broadcast") == (
-        case.layout == "broadcast"
-    )
+    # What a file expects holds only for the file's own input values and attributes.
+    same_dtypes = [x.dtype for x in before] == [x.dtype for x in after]
+    same_values = same_dtypes and (layout == "broadcast") == (case.layout == "broadcast")
+    same_attrs = own | given == own or any(entry and entry.loose for entry in case.expected)
     return record, replace(
         case,
         op=case.op if callable(case.op) else record.name,
@@ -73,10 +71,7 @@ def make_case(
         layout=layout,
         inplace=case.inplace if inplace is None else bool(inplace),
         tolerance=case.tolerance if tolerance is None else tolerance,
-        # What a file expects holds only for the file's own inputs and attributes.
-        expected=case.expected
-        if same_values and (own | given == own or any(e and e.loose for e in case.expected))
-        else (),
+        expected=case.expected if same_values and same_attrs else (),
     )
 
 
