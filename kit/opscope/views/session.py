@@ -19,7 +19,7 @@ from ..runner.result import Result, judgement_of
 from ..runner.trial import Trial
 from . import charts, tolerances
 from .code import as_python
-from .controls import OWN, Controls
+from .controls import Controls
 from .examples import PITFALLS, Example, bundled_fixtures
 from .heatmap import Canvas, Display, picture
 from .inspector import inspect
@@ -103,7 +103,7 @@ class Session:
             known = controls.route.partition(":")[0] in [route.name for route in op.routes]
             return replace(controls, op=op.name, route=controls.route if known else "auto")
         fresh = self._open(Example(op.samples[0]), controls.device)
-        return replace(fresh, tolerance=controls.tolerance, kind=OWN)
+        return replace(fresh, tolerance=controls.tolerance)
 
     def route_name(self, route: Any) -> str:
         """A user's function joins the routes on offer, under its own name."""

@@ -13,7 +13,7 @@ from ...plans import HostProgram
 from ..exact import finite_magnitudes
 from ..op import Call
 from ..orders import ORDERS, PYTHON_STEPS, Settle, add_up
-from ..route import FLOAT_INPUT, FLUSH, OVERFLOW, WRAP, Need, Route
+from ..route import FLOAT_INPUT, FLUSH, OVERFLOW, WRAP, Need, Route, working
 from .rows import Recipe, Rows
 
 # From the rows of the input, the call and the device's settling, to one value a row.
@@ -36,16 +36,16 @@ def _finish_integers(recipe: Recipe, sums: Array, count: int) -> Array:
 
 def summed(recipe: Recipe, rows: Array, order: str, accumulator: Format, settle: Settle) -> Array:
     """A sum-like reduction with every addition in `accumulator`."""
-    working, count = format_of(rows).working, rows.shape[-1]
-    if not working.is_float and recipe.finish == "sqrt":
+    computed, count = format_of(rows).working, rows.shape[-1]
+    if not computed.is_float and recipe.finish == "sqrt":
         return _wide(recipe, rows)
-    working = accumulator if accumulator.bits > working.bits else working
-    terms = settle(_terms(recipe, settle(convert(rows, working))))
-    sums = convert(add_up(convert(terms, accumulator), settle, order), working)
-    if not working.is_float:
+    computed = accumulator if accumulator.bits > computed.bits else computed
+    terms = settle(_terms(recipe, settle(convert(rows, computed))))
+    sums = convert(add_up(convert(terms, accumulator), settle, order), computed)
+    if not computed.is_float:
         return _finish_integers(recipe, sums, count)
     if recipe.finish == "mean":
-        return settle(sums / working.dtype.type(max(count, 1)))
+        return settle(sums / computed.dtype.type(max(count, 1)))
     return np.sqrt(sums) if recipe.finish == "sqrt" else np.log(sums) if recipe.finish == "log" else sums
 
 
@@ -55,7 +55,7 @@ def _wide(recipe: Recipe, rows: Array) -> Array:
 
 def _full_range(recipe: Recipe, rows: Array) -> Array:
     """Scales each row by a power of two, which changes only exponents and so never flushes."""
-    values = convert(rows, format_of(rows).working)
+    values = working(rows)
     exponent = np.frexp(finite_magnitudes(values).max(-1, initial=0))[1]
     sums = add_up(_terms(recipe, np.ldexp(values, -exponent[:, None])), np.asarray)
     if recipe.finish == "log":
@@ -69,14 +69,14 @@ def _full_range(recipe: Recipe, rows: Array) -> Array:
 
 
 def _log_sum_exp(order: str, rows: Array, _: Call, settle: Settle, *, shifted: bool = True) -> Array:
-    values = convert(rows, format_of(rows).working)
+    values = working(rows)
     peak = values.max(-1, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak) & shifted, peak, 0)
     return np.log(add_up(np.exp(values - peak), settle, order)) + peak[:, 0]
 
 
 def _product(order: str, rows: Array, *_: object) -> Array:
-    values = convert(rows, format_of(rows).working)
+    values = working(rows)
     if not rows.shape[-1]:
         return np.ones(len(rows))
     if values.dtype.kind != "f":
@@ -96,7 +96,7 @@ def _product(order: str, rows: Array, *_: object) -> Array:
 
 def _select(recipe: Recipe, order: str, rows: Array, call: Call, _: Settle, *, skips_nan: bool = False) -> Array:
     source = format_of(rows)
-    values, largest = convert(rows, source.working), recipe.combine == "max"
+    values, largest = working(rows), recipe.combine == "max"
     if not rows.shape[-1]:
         low, high = (-np.inf, np.inf) if source.is_float else (source.min, source.max)
         return np.full(len(rows), low if largest else high, values.dtype)
