@@ -8,8 +8,7 @@ from .errors import OpscopeError
 
 if TYPE_CHECKING:
     from . import expr
-    from .accuracy import Tolerance
-    from .cases import Case, fixture
+    from .cases import Case, Tolerance, fixture
     from .debugging import export_test, hunt, reveal_sum, shrink
     from .exhaustive import exhaust
     from .expressions.gradcheck import gradcheck
@@ -54,8 +53,7 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Tolerance": "accuracy",
-    **dict.fromkeys(("Case", "fixture"), "cases"),
+    **dict.fromkeys(("Case", "Tolerance", "fixture"), "cases"),
     **dict.fromkeys(("load", "save"), "readers"),
     **dict.fromkeys(("export_test", "hunt", "reveal_sum", "shrink"), "debugging"),
     **dict.fromkeys(("profile", "sweep", "tune"), "profiling"),

@@ -6,8 +6,11 @@ from .fixtures import Fixture, fixture
 from .kinds import KINDS
 from .layouts import LAYOUTS, lay_out
 from .shapes import Shape, check_size, parse_shape, shape_text
+from .tolerance import Tolerance, ToleranceSpec
 
 __all__ = [
+    "Tolerance",
+    "ToleranceSpec",
     "KINDS",
     "LAYOUTS",
     "Case",

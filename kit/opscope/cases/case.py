@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
-from ..accuracy import ToleranceSpec
 from ..errors import printable
 from ..formats import Array, Format
 from .fixtures import Fixture
 from .shapes import Shape, shape_text
+from .tolerance import ToleranceSpec
 
 Input = Array | Fixture
 

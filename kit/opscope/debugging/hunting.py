@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from ..accuracy import ToleranceSpec
-from ..cases import Case, Fixture, parse_shape, shape_text
+from ..cases import Case, Fixture, ToleranceSpec, parse_shape, shape_text
 from ..devices import Device
 from ..errors import OpscopeError, ShaderError, UnsupportedError
 from ..ops import Op, Route, find_op

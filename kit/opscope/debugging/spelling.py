@@ -8,8 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import Tolerance
-from ..cases import Case, Fixture, Input
+from ..cases import Case, Fixture, Input, Tolerance
 from ..cases.fixtures import as_bits
 from ..errors import OpscopeError
 from ..formats import Format, format_of, widen

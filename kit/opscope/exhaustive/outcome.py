@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..diagnosis import number
 from ..formats import Format
+from ..judging import number
 from ..runner.display import bundle, html_table
 from ..runner.wording import amount
 from .binades import Binade, value_of

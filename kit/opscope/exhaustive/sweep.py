@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .. import progress
-from ..accuracy import ToleranceSpec
+from ..cases import ToleranceSpec
 from ..errors import OpscopeError
 from ..formats import Format, format_of
 from ..runner.executors import devices_for, each

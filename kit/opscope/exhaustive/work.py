@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import Comparison, ToleranceSpec
+from ..cases import ToleranceSpec
 from ..devices import find_device
 from ..errors import UnsupportedError
 from ..formats import Array, Format, format_of
+from ..judging import Comparison
 from ..ops.route import MANY
 from ..runner.execution import Execution
 from ..runner.judgement import Judgement

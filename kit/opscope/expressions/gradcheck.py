@@ -16,11 +16,10 @@ from ..readers import is_call_spec
 from ..runner import Result, run
 from ..runner.request import make_case
 from ..runner.trial import Trial
-from .allowance import graph_format
 from .basics import grad, input
 from .differences import Differences, element_name
 from .expression import Expression, apply
-from .graph import Step, evaluate_exactly
+from .graph import Step, evaluate_exactly, graph_format
 
 if TYPE_CHECKING:
     import pandas as pd

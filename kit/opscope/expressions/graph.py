@@ -12,6 +12,7 @@ from ..errors import OpscopeError, UnsupportedError
 from ..formats import FLOAT32, FORMATS, Array, Format, convert, format_of, widen
 from ..ops import Op, Spec, find_op
 from ..ops.op import as_tuple
+from ..ops.operations import Operation, Watch
 from .operators import Operators
 
 
@@ -161,12 +162,24 @@ def needed_for(result: Step, steps: Sequence[Step]) -> list[Step]:
     return [step for step in steps if step in needed]
 
 
-def evaluate_exactly(steps: Sequence[Step], inputs: Sequence[Array]) -> dict[Step, Array]:
+def graph_format(formats: Sequence[Format]) -> Format:
+    return max((f for f in formats if f.is_float), key=lambda f: f.bits, default=FLOAT32)
+
+
+def approximation(steps: Sequence[Step]) -> float:
+    """The relative error that the least exact op may have, however wide the dtype is."""
+    return max((step.op.approximates_to for step in steps if step.op), default=0.0)
+
+
+def evaluate_exactly(steps: Sequence[Step], inputs: Sequence[Array], watch: Watch | None = None) -> dict[Step, Array]:
     """Every step's value in float64 or 64-bit integers, from widened inputs."""
     values: dict[Step, Array] = {}
     for step in steps:
-        if step.op:
-            values[step] = step.exact(*(values[operand] for operand in step.operands))
-        else:
+        if not step.op:
             values[step] = np.asarray(step.constant if step.position is None else inputs[step.position])
+            continue
+        operands = [values[operand] for operand in step.operands]
+        values[step] = step.exact(*operands)
+        if watch and step.spec.format.is_float and not step.op.is_exact:
+            watch(Operation(step.op.name, step, f"the node {step.label!r}", operands, values[step]))
     return values

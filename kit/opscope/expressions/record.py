@@ -1,19 +1,19 @@
 """An expression as an Op, so that everything that takes an op takes it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..accuracy import ErrorModel
 from ..cases import Case, fixture
 from ..devices import Device
 from ..formats import Array, Format
-from ..ops import Attribute, Call, Explanation, Op, Route, Spec, Suspect, op_named
+from ..ops import Attribute, Call, Op, Route, Spec, op_named
 from ..ops.op import ANY
+from ..ops.operations import Watch
 from ..ops.route import FLUSH, OVERFLOW
 from ..plans import HostProgram
-from .allowance import allowances, graph_format
 from .graph import Step, evaluate_exactly
 from .tracing import Trace, run_steps
 
@@ -53,25 +53,13 @@ def record_of(expression: "Expression") -> Op:
     def bound_to(inputs: Sequence[Array], formats: Sequence[Format], attrs: Mapping[str, Any]) -> list[Step]:
         return _steps(expression, [Spec(x.shape, f) for x, f in zip(inputs, formats, strict=True)], attrs)
 
-    def reference(*inputs: Array, formats: Sequence[Format], **attrs: Any) -> Array:
+    def stepwise(watch: Watch | None, *inputs: Array, formats: Sequence[Format], **attrs: Any) -> Array:
         steps = bound_to(inputs, formats, attrs)
-        return evaluate_exactly(steps, inputs)[steps[-1]]
-
-    def bound(_: ErrorModel, __: Array, *inputs: Array, formats: Sequence[Format], **attrs: Any) -> Array:
-        steps = bound_to(inputs, formats, attrs)
-        return allowances(steps, inputs, evaluate_exactly(steps, inputs), graph_format(formats))[steps[-1]]
+        return evaluate_exactly(steps, inputs, watch)[steps[-1]]
 
     def build(call: Call, device: Device) -> HostProgram:
         steps = _steps(expression, call.specs, call.attrs)
         return HostProgram(lambda *inputs: run_steps(steps, inputs, device)[0][steps[-1]])
-
-    def blame(suspect: Suspect) -> Iterator[Explanation]:
-        # Another kernel for the whole expression has no nodes to blame.
-        if suspect.device and suspect.device.flushes_subnormals is not None and not suspect.plan:
-            trace = trace_of(expression, suspect.call, suspect.device, suspect.comparison.tolerance)
-            if found := trace.blame:
-                cells = suspect.reproduces(trace.nodes[-1].actual.astype(float))
-                yield Explanation(found.cause, cells, found.story, found.remedy, permitted=found.permitted)
 
     # With no input, a scalar stands in, whose dtype is the expression's.
     examples = [
@@ -82,6 +70,7 @@ def record_of(expression: "Expression") -> Op:
         "runs the nodes one after the other, each by its own route",
         any(n.kind == "step" for n in expression._nodes),
     )
+    ops = [op_named(node.kind) for node in expression._nodes if node.operands]
     return Op(
         name=expression.label,
         family="expression",
@@ -92,12 +81,13 @@ def record_of(expression: "Expression") -> Op:
         kinds=ANY,
         fixed=tuple(_indices(expression)),
         infer=lambda *specs, **attrs: _steps(expression, specs, attrs)[-1].spec,
-        reference=reference,
-        bound=bound,
+        reference=partial(stepwise, None),
+        stepwise=stepwise,
+        approximates_to=max((op.approximates_to for op in ops if op), default=0.0),
         wants_formats=True,
         widens=False,
         graph=lambda *arguments: trace_of(expression, *arguments).boxes,
-        faults=(blame,),
+        structure=partial(trace_of, expression),
         routes=tuple(Route("nodes", backend, summary, build, gaps=(FLUSH, OVERFLOW)) for backend in ("numpy", "wgpu")),
         samples=(Case(expression, tuple(examples) or (np.ones((), np.float32),), name=expression.label),),
     )

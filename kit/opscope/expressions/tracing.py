@@ -1,27 +1,38 @@
 """An expression run step by step on a device, with the error that each step adds and the error that it inherits."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .. import progress
-from ..accuracy import Cells, Comparison, Tolerance, same_value
-from ..cases import Case, shape_text
-from ..devices import Device
+from ..cases import Case, Tolerance, shape_text
+from ..devices import Device, Tensor
 from ..devices.unlocked import cached_property
 from ..errors import OpscopeError
 from ..formats import Array, Format, convert, format_of, widen
-from ..ops import OPS
+from ..judging import Cells, Comparison, Noise, Reference, same_value
+from ..ops import OPS, Call, Op, Spec
 from ..plots.graph_layout import Box
 from ..runner.execution import Execution
 from ..runner.judgement import Judgement
 from ..runner.trial import Trial
-from .allowance import allowances, graph_format
-from .graph import Step, evaluate_exactly
+from .graph import Step, approximation, evaluate_exactly, graph_format
 
 # Operands this many times larger than their sum have cancelled.
 _CANCELS = 16
+_EXPRESSION = Op(
+    name="steps",
+    family="expression",
+    summary="",
+    formula="",
+    inputs=("x*",),
+    infer=tuple,
+    reference=tuple,
+    routes=(),
+    samples=(),
+    widens=False,
+)
 
 
 def _converted(values: Array, target: Format, device: Device) -> Array:
@@ -52,6 +63,22 @@ def run_steps(
             raise type(problem)(f"At the node {step.label!r}: {problem}", field=problem.field) from None
         values[step] = runs[step].outputs[step.output]
     return values, runs
+
+
+def _derived_limits(steps: Sequence[Step], inputs: Sequence[Array], dtype: Format) -> dict[Step, Array]:
+    """Each step's tolerance, as if it were the expression's result."""
+    specs = tuple(Spec(step.spec.shape, dtype if step.spec.format.is_float else step.spec.format) for step in steps)
+    every_step = replace(
+        _EXPRESSION,
+        reference=lambda *widened: tuple(evaluate_exactly(steps, widened).values()),
+        stepwise=lambda watch, *widened: tuple(evaluate_exactly(steps, widened, watch).values()),
+        approximates_to=approximation(steps),
+    )
+    truth = Reference(every_step, Call(tuple(map(Tensor.of, inputs)), {}, specs))
+    noises = (Noise(truth, index) for index in range(len(steps)))
+    return {
+        step: noise.refined_limit if noise.spread else noise.limit for step, noise in zip(steps, noises, strict=True)
+    }
 
 
 class _NodeCells(Cells):
@@ -128,7 +155,7 @@ class Trace:
                 s: stated.abs + stated.rel * x + (stated.ulp + 0.5) * self.dtype.spacing(x) for s, x in sizes.items()
             }
         else:
-            allowed = allowances(steps, widened, exact, self.dtype)
+            allowed = _derived_limits(steps, inputs, self.dtype)
         self.nodes = [
             Node(
                 step,

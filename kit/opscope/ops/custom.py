@@ -1,4 +1,4 @@
-"""A user's Python kernel is one more route, and a user's reference is one more op."""
+"""A user's Python kernel is one more route."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -11,18 +11,14 @@ import numpy as np
 from ..cases import as_array, snapshot
 from ..cases.foreign import library_for, to_foreign
 from ..errors import OpscopeError
-from ..formats import FORMATS, Array, format_of, widen
+from ..formats import Array, widen
 from ..plans import HostProgram
-from .attributes import Attribute
-from .op import ANY, Call, Op, Spec, as_tuple
+from .op import Call
 from .route import Need, Route
 from .traps import poisoned
 
-# With no op to analyse, this is the tolerance.
-DEFAULT_ULP = 4
 
-
-def _signature(function: Callable[..., Any]) -> inspect.Signature:
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
     try:
         return inspect.signature(getattr(function, "forward", function))
     except (TypeError, ValueError):
@@ -40,7 +36,7 @@ def called(
 
     A function that is the value of an `option`, and no kernel, may take only the first of the inputs.
     """
-    signature, extras = _signature(function), extras or {}
+    signature, extras = signature_of(function), extras or {}
     parameters = list(signature.parameters.values())
     if option and not any(p.kind is p.VAR_POSITIONAL for p in parameters):
         offered = {*attrs, *extras, "axis", "axes", "dim", "keepdim", "eps"}
@@ -64,20 +60,20 @@ def called(
     except TypeError as problem:
         by_name = f", and by name any of: {', '.join([*attrs, *extras])}" if attrs or extras else ""
         message = (
-            f"{option}{_name(function)}{signature} cannot be called: {problem}. "
+            f"{option}{name_of(function)}{signature} cannot be called: {problem}. "
             f"It gets {len(inputs)} input(s) by position{by_name}."
         )
         raise OpscopeError(message, field="route") from None
     return function(*inputs, **keywords)
 
 
-def _arrays(returned: Any) -> tuple[Array, ...]:
+def returned_arrays(returned: Any) -> tuple[Array, ...]:
     return tuple(
         as_array(y, "What the function returned") for y in (returned if isinstance(returned, tuple) else (returned,))
     )
 
 
-def _name(function: Callable[..., Any]) -> str:
+def name_of(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
@@ -107,14 +103,14 @@ class Function(Route):
 def _run(kernel: Callable[..., Any], call: Call, *inputs: Array) -> tuple[Array, ...]:
     library, extras = library_for(kernel, call.library), {}
     # A kernel that demands `out` writes into it, so cells that it misses show.
-    if (out := _signature(kernel).parameters.get("out")) and out.default is out.empty:
+    if (out := signature_of(kernel).parameters.get("out")) and out.default is out.empty:
         first = call.outputs[0]
         extras["out"] = to_foreign(poisoned(first.size, first.format).reshape(first.shape), library)
     arguments = [to_foreign(x, library) for x in inputs]
     returned = called(kernel, arguments, call.attrs, extras)
     if returned is None and (extras or call.inplace):
         returned = extras.get("out", arguments[0])
-    results = _arrays(returned)
+    results = returned_arrays(returned)
     # Rounding a float result is part of any kernel; truncating one would hide a wrong answer.
     for y, spec in zip(map(widen, results), call.outputs, strict=False):
         if not spec.format.is_float and y.dtype.kind == "f" and (odd := y[~np.isfinite(y) | (y != np.trunc(y))]).size:
@@ -127,48 +123,10 @@ def as_route(route: Any) -> Any:
     if not callable(route):
         return route
     return Function(
-        _name(route),
+        name_of(route),
         "python",
         "your own function",
         lambda call, _: HostProgram(partial(_run, route, call)),
         own=True,
         kernel=route,
-    )
-
-
-def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, Any], library: str = "") -> Op:
-    """An op whose outputs have the shapes that `reference` returns, and the inputs' dtype."""
-
-    def evaluate(*widened: Array, **given: Any) -> tuple[Array, ...]:
-        # JAX would narrow the float64 inputs, and its functions take NumPy's arrays.
-        own = library_for(reference, library).removeprefix("jax")
-        return _arrays(called(reference, [to_foreign(snapshot(x), own) for x in widened], given))
-
-    def infer(*specs: Spec, **given: Any) -> list[Spec]:
-        floats = [spec.format for spec in specs if spec.format.is_float] or [FORMATS["float32"]]
-        with np.errstate(all="ignore"):
-            results = evaluate(*(widen(np.asarray(spec.values)) for spec in specs), **given)
-        whole = specs[0].format if specs[0].format.kind in ("int", "uint") else FORMATS["int64"]
-        by_kind = {"float": floats[0], "bool": FORMATS["bool"]}
-        return [Spec(y.shape, by_kind.get(format_of(y).kind, whole)) for y in results]
-
-    def bound(model: Any, values: Any, *_: Array, **__: Any) -> tuple[Array, ...]:
-        return tuple((DEFAULT_ULP - 0.5) * model.output.spacing(y) for y in as_tuple(values))
-
-    return Op(
-        name=_name(reference),
-        family="custom",
-        summary="Your own reference.",
-        formula="",
-        inputs=tuple(f"x{i}" for i in range(max(inputs, 1))),
-        outputs=("y*",),
-        attributes=tuple(Attribute(name, "any") for name in attrs),
-        kinds=ANY,
-        infer=infer,
-        reference=evaluate,
-        bound=bound,
-        widens=False,
-        inplace=True,
-        routes=(),
-        samples=(),
     )

@@ -14,9 +14,7 @@ from ..formats import FLOAT32, FLOAT64, Array, Format, convert, widen
 from .attributes import Attribute, attribute_error
 
 if TYPE_CHECKING:
-    from .faults import Fault
     from .route import Route
-    from .tally import Tally
 
 FLOATS = frozenset({"float"})
 INTEGERS = frozenset({"int", "uint"})
@@ -26,7 +24,7 @@ ANY = NUMBERS | {"bool"}
 
 @dataclass(frozen=True)
 class Spec:
-    """A tensor's shape and format. An input's also has its `values`, for checks such as on indices."""
+    """A tensor's shape and format. It has its `values` where they are known, for checks such as on indices."""
 
     shape: Shape
     format: Format
@@ -73,7 +71,11 @@ class Op:
 
     - `infer(*specs)`: the outputs' specs, or an error for inputs that do not fit together.
     - `reference(*inputs)`: the right answer, from widened inputs.
-    - `bound(model, reference, *inputs)`: the arithmetic's error. Without one, the op is exact.
+    - `bound(model, reference, *inputs)`: a fixed limit on the arithmetic's error, such as a few ULP.
+    - `spread(reference, *inputs)`: for an op that sums, a `Spread` for each output.
+    - `stepwise(watch, *inputs)`: the reference of an op whose noise has to be measured. It shows `watch` each
+      `Operation`.
+      An op with none of these three is exact.
     - `wgsl_bound(model, reference, *inputs)`: what WGSL allows the op's builtin.
     - `left_to_right(*inputs)`: for a sum or mean, what float64 gives in that order.
     - `magnitude(*inputs)`: `sum(|terms|)` for each output, where the op sums.
@@ -98,6 +100,8 @@ class Op:
     infer: Callable[..., Spec | Sequence[Spec]]
     reference: Callable[..., Any]
     bound: Callable[..., Any] | None = None
+    spread: Callable[..., Any] | None = None
+    stepwise: Callable[..., Any] | None = None
     wgsl_bound: Callable[..., Any] | None = None
     left_to_right: Callable[..., Array] | None = None
     magnitude: Callable[..., Array] | None = None
@@ -111,15 +115,12 @@ class Op:
     selects: str = ""
     # Whether an output is just the sum of its terms, with no division or root after it.
     plain_sum: bool = False
-    # For an op that gathers rows of terms, what it would give with some of them left out or repeated.
-    tally: Callable[[Call], "Tally | None"] | None = None
+    # The family's own record of the op, such as a reduction's Recipe.
+    structure: Any = None
     # Whether a row's outputs share their sums, so that the work grows only with the size.
     shares_sums: bool = False
     # For an expression: from a call, a device and a stated tolerance, to the boxes that draw its graph.
     graph: Callable[..., Sequence[Any]] | None = None
-    faults: tuple["Fault", ...] = ()
-    # Hypotheses so loose that they are tried only after every exact one.
-    last_resorts: tuple["Fault", ...] = ()
     routes: tuple["Route", ...]
     samples: tuple[Case, ...]
     inplace: bool = False
@@ -132,6 +133,10 @@ class Op:
     approximates_to: float = 0.0
     # The op that someone who passes this one a single input probably means.
     mistaken_for: str = ""
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.bound or self.spread or self.stepwise)
 
     def input_names(self, count: int) -> list[str]:
         """The names of `count` inputs by position, constants included."""

@@ -16,7 +16,7 @@ Test = Callable[[Call, Device], bool]
 # Below this many elements, a route that is unrolled for speed would only take longer to compile.
 MANY = 1 << 14
 
-FLUSH, OVERFLOW, WRAP = "subnormal_flush", "overflow", "integer_wrap"
+FLUSH, OVERFLOW, UNDERFLOW, WRAP = "subnormal_flush", "overflow", "underflow", "integer_wrap"
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from ..accuracy import Comparison
 from ..formats import Array
+from ..judging import Comparison
 from .graph_figure import GraphPicture
 from .graph_layout import SCALE, Box
 from .palette import MARKS, PALETTE

@@ -6,8 +6,8 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, LogNorm
 from matplotlib.figure import Figure
 
-from ..accuracy import Comparison
 from ..formats import Array
+from ..judging import Comparison
 from .figure import ROOM, heatmap, label_axes, legend
 from .palette import PALETTE
 from .plane import Plane

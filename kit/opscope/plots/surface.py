@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..accuracy import Cells, Comparison
 from ..formats import Array, widen
+from ..judging import Cells, Comparison
 from .palette import ABOVE, BELOW, FLUSHED, NAN, OTHER_ZERO, UNWRITTEN
 from .scale import PADDING, Scale, condition_scale, error_scale, signed_scale, value_scale
 

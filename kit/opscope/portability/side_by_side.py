@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..accuracy import ToleranceSpec
+from ..cases import ToleranceSpec
 from ..devices import Device, all_devices, find_device
-from ..diagnosis import number
 from ..errors import OpscopeError, UnsupportedError
 from ..formats import Array, widen
+from ..judging import number
 from ..ops.traps import unwritten_cells
 from ..runner import wording
 from ..runner.display import bundle, html_table

@@ -6,10 +6,10 @@ from functools import cache
 
 import numpy as np
 
-from ..accuracy import Comparison
 from ..devices import Device, Tensor
 from ..formats import FLOAT32
-from ..ops import OPS, Call, Reference, Spec
+from ..judging import Comparison, Noise, Reference
+from ..ops import OPS, Call, Spec
 
 _POINTS = 1 << 17
 _INHERITED = "what {} inherits".format
@@ -67,7 +67,7 @@ def builtin_error(device: Device, name: str) -> BuiltinError:
     route = next(one for one in op.routes if one.backend == device.backend and one.name in ("builtin", "native"))
     device.execute(route.program(call, device), inputs, [Tensor.of(output)])
     truth = Reference(op, call)
-    comparison = Comparison(output, truth.values[0], lambda: truth.allowance(0, truth.model(0, None), by=op.wgsl_bound))
+    comparison = Comparison(output, truth.values[0], lambda: Noise(truth).fixed(op.wgsl_bound))
     cells = comparison.cells(slice(None))
     ulp, absolute, share = (float(f"{measure.max():.3g}") for measure in (cells.ulp, cells.error, cells.ratio))
     return BuiltinError(builtin.wgsl, builtin.low, builtin.high, ulp, absolute, share, builtin.allowed)

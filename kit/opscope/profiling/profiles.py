@@ -5,7 +5,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from ..accuracy import ToleranceSpec
+from ..cases import ToleranceSpec
 from ..devices import Device, find_device
 from ..devices.bench import plan_bytes
 from ..ops import Route

@@ -6,8 +6,7 @@ from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from ..accuracy import ToleranceSpec
-from ..cases import Case, check_size
+from ..cases import Case, ToleranceSpec, check_size
 from ..devices import Device, find_device
 from ..errors import OpscopeError, UnsupportedError
 from ..ops import Op, Route

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from .. import limits
-from ..accuracy import Tolerance, ToleranceSpec
-from ..accuracy.tolerance import PRESETS
-from ..cases import LAYOUTS, Case, Expected, Fixture, Input, Shape, check_size, parse_shape
+from ..cases import LAYOUTS, Case, Expected, Fixture, Input, Shape, Tolerance, ToleranceSpec, check_size, parse_shape
+from ..cases.tolerance import PRESETS
 from ..errors import near_miss, plain, unknown_name
 from ..files import is_within
 from ..formats import format_of

@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import limits
-from ..accuracy import Tolerance
-from ..cases import Case, Expected, as_array, parse_shape
+from ..cases import Case, Expected, Tolerance, as_array, parse_shape
 from ..errors import OpscopeError, UnsupportedError
 from ..files import check_within, read_whole
 from ..formats import Array, format_of

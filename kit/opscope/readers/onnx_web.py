@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from ..accuracy import Tolerance
-from ..cases import Case, Expected, Fixture, parse_shape
+from ..cases import Case, Expected, Fixture, Tolerance, parse_shape
 from ..errors import near_miss, plain
 from ..ops import op_named
 from .document import Node

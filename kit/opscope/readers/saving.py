@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from .. import limits
-from ..accuracy import Tolerance, ToleranceSpec
-from ..cases import Case, Expected, Fixture, Input, as_array, snapshot
+from ..cases import Case, Expected, Fixture, Input, Tolerance, ToleranceSpec, as_array, snapshot
 from ..cases.fixtures import as_bits
 from ..errors import OpscopeError
 from ..files import write_atomically

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..accuracy import same_value
 from ..cases import Case, shape_text
 from ..devices import Device
 from ..errors import OpscopeError, UnsupportedError
@@ -15,6 +14,7 @@ from ..expressions.basics import input
 from ..expressions.expression import apply
 from ..expressions.gradcheck import GradientCheck, gradcheck
 from ..formats import Array, format_of, widen
+from ..judging import same_value
 from ..ops import Op, Spec, find_op
 from ..runner import Result, wording
 from ..runner.execution import Execution

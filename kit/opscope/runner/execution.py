@@ -1,5 +1,7 @@
 """One route run on one trial, under the traps that apply to it."""
 
+import copy
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,13 +9,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import progress
 from ..devices import PYTHON, Device, Tensor
 from ..devices.unlocked import cached_property
-from ..formats import Array
+from ..formats import Array, convert
+from ..judging import Noise
 from ..ops import Route
 from ..ops.traps import Trap, changed_cells, changed_input, poisoned
-from ..plans import Plan, Program, View
+from ..plans import HostProgram, Plan, Program, View
 from ..shaders.staged import Start, execute_staged
+from .returned import dtype_traps, outputs_for
 
 if TYPE_CHECKING:
     from .trial import Trial
@@ -41,12 +46,22 @@ class Execution:
     ) -> "Execution":
         call, began = trial.call, time.perf_counter()
         inputs = list(call.inputs)
-        outputs = [Tensor(poisoned(y.size, y.format), View.contiguous(y.shape)) for y in call.outputs]
         if route.backend == "python":
             inputs = [Tensor(x.storage.copy(), x.view) for x in inputs]
         if call.inplace:
-            inputs[0] = outputs[0] = Tensor(inputs[0].storage.copy(), inputs[0].view)
-        if isinstance(program, Plan) and program.harness:
+            inputs[0] = Tensor(inputs[0].storage.copy(), inputs[0].view)
+        if route.backend == "python":
+            assert isinstance(program, HostProgram)
+            progress.report("Running")
+            with np.errstate(all="ignore"):
+                returned = program.function(*(x.array for x in inputs))
+            trial = trial.with_outputs(outputs_for(trial, returned))
+        outputs = [Tensor(poisoned(y.size, y.format), View.contiguous(y.shape)) for y in trial.call.outputs]
+        outputs[: call.inplace] = inputs[: call.inplace]
+        if route.backend == "python":
+            count = PYTHON.execute(HostProgram(lambda *_: returned), inputs, outputs)
+            traps = [*dtype_traps(trial, returned), *_changed_inputs(trial, inputs)]
+        elif isinstance(program, Plan) and program.harness:
             count, traps = execute_staged(device, program, inputs, outputs, start)
         else:
             # A function for an adapter is an expression's, and sends each of its steps there itself.
@@ -54,8 +69,6 @@ class Execution:
             count, traps = runs_it.execute(program, inputs, outputs), []
         if call.inplace:
             traps += _between(call.inputs[0], outputs[0])
-        if route.backend == "python":
-            traps += _changed_inputs(trial, inputs)
         arrays = tuple(np.asarray(y.array, order="C") for y in outputs[:count])
         return cls(trial, device, route, program, arrays, tuple(traps), time.perf_counter() - began)
 
@@ -92,6 +105,33 @@ class Execution:
 
     def again(self, start: Start = "poisoned") -> "Execution":
         return self.of(self.trial, self.device, self.route, self.program, start)
+
+    def on(self, arrays: Sequence[Array]) -> "Execution":
+        """The same program on other values, in the inputs' own dtypes and layouts."""
+        inputs = tuple(Tensor(x.storage.copy(), x.view) for x in self.trial.call.inputs)
+        for tensor, values in zip(inputs, arrays, strict=True):
+            tensor.array[...] = convert(values, tensor.format)
+        trial = copy.copy(self.trial)
+        trial.call = replace(trial.call, inputs=inputs)
+        return self.of(trial, self.device, self.route, self.program)
+
+    @property
+    def may_be_faulty(self) -> bool:
+        """Whether the kernel is a user's, or wrong on purpose."""
+        return self.route.own or bool(self.route.pitfall)
+
+    @cached_property
+    def _noises(self) -> dict[int, Noise]:
+        return {}
+
+    def noise(self, index: int) -> Noise:
+        truth, depth = self.trial.reference, self.program.depth
+        if self.route.own:
+            # Small whole numbers have no addition that rounds, whatever order a user's kernel takes.
+            depth = 0 if truth.sums_exactly else None
+        elif depth is None and not truth.op.stepwise:
+            depth = math.inf
+        return self._noises.setdefault(index, Noise(truth, index, depth))
 
     def instead(self, variant: "Execution") -> "Execution":
         """That run, with this one among its variants."""

@@ -3,19 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..accuracy import Comparison, Tolerance, ToleranceSpec, Workload, resolve_tolerance
-from ..cases import Expected
+from ..cases import Expected, ToleranceSpec
+from ..cases.tolerance import Workload, resolve_tolerance
 from ..devices import NUMPY, Device
 from ..devices.unlocked import cached_property
-from ..diagnosis import Finding, diagnose, number, trap_finding
 from ..errors import OpscopeError
 from ..formats import Array, convert, format_of
-from ..ops import Route, Suspect
-from ..ops.custom import DEFAULT_ULP
+from ..judging import ARRAYS_ULP, Comparison, Finding, Noise, Suspect, arrays_tolerance, diagnose, number, trap_finding
+from ..ops import Route
 from ..ops.traps import Trap
 from ..probes import citation
 from .execution import Execution
@@ -64,8 +64,7 @@ class Judgement:
     @classmethod
     def of_arrays(cls, actual: Array, expected: Array, tolerance: ToleranceSpec) -> "Judgement":
         output = format_of(actual)
-        default = Tolerance(ulp=DEFAULT_ULP if output.is_float else 0)
-        stated = default if tolerance is None else resolve_tolerance(tolerance, output, Workload())
+        stated = arrays_tolerance(output) if tolerance is None else resolve_tolerance(tolerance, output, Workload())
         return cls({0: Comparison(actual, expected, stated, stored=expected)}, tolerance)
 
     def under(self, tolerance: ToleranceSpec) -> "Judgement":
@@ -93,7 +92,9 @@ class Judgement:
 
     @property
     def passed(self) -> bool:
-        return not self.failures and not (self.execution and self.execution.traps)
+        """No cell fails, no trap went off, and the fit test finds no bug inside the tolerance."""
+        run = self.execution
+        return not self.failures and not (run and (run.traps or (run.may_be_faulty and self.causes)))
 
     @property
     def max_ulp(self) -> float:
@@ -109,12 +110,13 @@ class Judgement:
     def causes(self) -> list[Finding]:
         """The findings, before other routes have been tried as remedies."""
         failed = [index for index, comparison in self.comparisons.items() if comparison.summary.failures]
-        found = [finding for index in failed for finding in diagnose(self._suspect(index))]
+        found = [finding for index in failed or self.comparisons for finding in diagnose(self.suspect(index))]
+        found.sort(key=lambda finding: finding.permitted)
         if run := self.execution:
             # A wrong index also writes out of bounds; otherwise the stray write is what spoils the values.
             place = int(bool(found) and found[0].cause == "wrong_layout")
             found[place:place] = [trap_finding(trap, run.outputs[0].shape) for trap in run.traps]
-        return sorted(found, key=lambda finding: finding.cause == "unexplained")
+        return found
 
     @cached_property
     def findings(self) -> list[Finding]:
@@ -141,8 +143,7 @@ class Judgement:
         notes = [*trial.case.notes, *trial.reference.notes, *_trap_notes(self.execution)]
         if self.passed and any(map(_passes_without_a_digit, self.comparisons.values())):
             notes.append(
-                "Some cells pass with no correct digit. Their tolerance is as large as their value, as happens where "
-                "terms cancel or underflow, or under an absolute tolerance."
+                "Some cells pass with no correct digit. The stated tolerance is as large as their value."
             )
         for index, comparison in self.comparisons.items():
             if comparison.stored is None or comparison.summary.failures:
@@ -156,10 +157,10 @@ class Judgement:
                 )
         return notes
 
-    def _suspect(self, index: int) -> Suspect:
-        run = self.execution
+    def suspect(self, index: int) -> Suspect:
+        run, comparison = self.execution, self.comparisons[index]
         if run is None:
-            return Suspect(self.comparisons[index])
+            return Suspect(comparison, is_default=self.tolerance is None)
 
         def rerun(route: str) -> Array | None:
             try:
@@ -170,9 +171,21 @@ class Judgement:
         def restart(start: Any) -> Array | None:
             return run.again(start).outputs[index] if run.is_staged else None
 
-        others = tuple(variant.outputs[index] for variant in run.variants)
-        truth = run.trial.reference
-        return Suspect(self.comparisons[index], truth, index, _depth(run), run.device, rerun, run.plan, others, restart)
+        def kernel(inputs: Sequence[Array]) -> tuple[list[Array], Array]:
+            other = run.on(inputs)
+            return other.trial.call.widened(), other.outputs[index]
+
+        return Suspect(
+            comparison,
+            run.noise(index),
+            run.device,
+            rerun,
+            run.plan,
+            tuple(variant.outputs[index] for variant in run.variants),
+            restart,
+            kernel if run.may_be_faulty and not run.traps else None,
+            isinstance(comparison.tolerance, partial) and comparison.stored is None,
+        )
 
     @cached_property
     def cure(self) -> tuple[Device, Route] | None:
@@ -195,7 +208,8 @@ class Judgement:
 
 def _passes_without_a_digit(comparison: Comparison) -> bool:
     output = comparison.format
-    return output.is_float and comparison.summary.max_ulp >= max(2**output.mantissa_bits, 2 * DEFAULT_ULP)
+    is_stated = isinstance(comparison.tolerance, Tolerance) and output.is_float
+    return is_stated and comparison.summary.max_ulp >= max(2**output.mantissa_bits, 2 * ARRAYS_ULP)
 
 
 def _trap_notes(run: Execution) -> list[str]:
@@ -207,27 +221,16 @@ def _trap_notes(run: Execution) -> list[str]:
     return notes
 
 
-def _depth(run: Execution) -> float | None:
-    """The additions that round. Small whole numbers have none, whatever order a user's kernel takes."""
-    return 0 if run.route.own and run.trial.reference.sums_exactly else run.program.depth
-
-
 def _stored_against_reference(run: Execution, index: int, stored: Array) -> Comparison:
     truth = run.trial.reference
-    worst_order = truth.model(index, math.inf)
-    return Comparison(
-        convert(stored, worst_order.output),
-        truth.values[index],
-        lambda: truth.allowance(index, worst_order),
-        None,
-        truth.residuals[index],
-    )
+    worst_order = Noise(truth, index, math.inf)
+    output = convert(stored, worst_order.output)
+    return Comparison(output, truth.values[index], lambda: worst_order.limit, None, truth.residuals[index])
 
 
 def _comparison(run: Execution, index: int, expected: Expected | None, tolerance: ToleranceSpec) -> Comparison:
     trial, output = run.trial, run.outputs[index]
-    op, truth, spec = trial.op, trial.reference, trial.call.outputs[index]
-    model = truth.model(index, _depth(run))
+    op, truth, spec, noise = trial.op, trial.reference, trial.call.outputs[index], run.noise(index)
     stored = None
     if expected:
         if expected.shape != spec.shape or (expected.format is not spec.format and not expected.loose):
@@ -242,21 +245,14 @@ def _comparison(run: Execution, index: int, expected: Expected | None, tolerance
                 stored = convert(op.left_to_right(*trial.call.widened(), **trial.call.attrs), spec.format)
         tolerance = expected.tolerance if tolerance is None else tolerance
 
-    def derived() -> Array:
-        return truth.allowance(index, model)
-
     def by_wgsl() -> Array:
         # WGSL may round to either neighbour, which doubles what rounding to nearest costs.
-        return (
-            truth.allowance(index, model, by=op.wgsl_bound)
-            if op.wgsl_bound
-            else 2 * truth.allowance(index, replace(model, depth=math.inf))
-        )
+        return noise.fixed(op.wgsl_bound) if op.wgsl_bound else 2 * replace(noise, depth=math.inf).limit
 
     if tolerance is None or tolerance == "derived":
         # A stored output that agrees with the reference adds nothing to it.
         if stored is not None and not _stored_against_reference(run, index, stored).summary.failures:
             stored = None
-        return Comparison(output, truth.values[index], derived, stored, truth.residuals[index])
+        return Comparison(output, truth.values[index], partial(noise.limit_for, output), stored, truth.residuals[index])
     stated = resolve_tolerance(tolerance, spec.format, Workload(op.name, op.terms(trial.call), by_wgsl))
     return Comparison(output, truth.values[index], stated, stored, truth.residuals[index])

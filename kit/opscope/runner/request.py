@@ -6,13 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import ToleranceSpec
-from ..cases import Case, Fixture, Input, as_array, snapshot
+from ..cases import Case, Fixture, Input, ToleranceSpec, as_array, snapshot
 from ..cases.foreign import library_of
 from ..errors import OpscopeError, near_miss
 from ..formats import FLOAT32, FORMATS, Format, format_of
 from ..ops import Op, find_op
-from ..ops.custom import custom_op
+from ..ops.custom_reference import custom_op
 from ..readers import is_call_spec, read_call
 
 _OPTIONS = ("dtype", "device", "route", "tolerance", "layout", "inplace", "attrs")

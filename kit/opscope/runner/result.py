@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..accuracy import Comparison
 from ..cases import Case
-from ..diagnosis import Finding
 from ..errors import OpscopeError, printable
 from ..formats import Array
+from ..judging import Comparison, Finding
 from ..ops.traps import unwritten_cells
 from . import wording
 from .judgement import Judgement

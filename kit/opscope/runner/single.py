@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ..accuracy import ToleranceSpec
-from ..cases import as_array
+from ..cases import ToleranceSpec, as_array
 from ..errors import OpscopeError, explaining_memory
 from .judgement import Judgement
 from .progress_bar import stage_bar
@@ -51,11 +50,11 @@ def compare(actual: Any, expected: Any, *, tolerance: ToleranceSpec = None) -> R
 
 
 def assert_close(actual: Any, expected: Any, *, tolerance: ToleranceSpec = None) -> None:
-    """As `compare`, but raises AssertionError with the findings unless it passes."""
+    """As `compare`, but raises AssertionError with the findings unless it passes or differs by rounding alone."""
     __tracebackhide__ = True
     output, reference = as_array(actual, "actual"), as_array(expected, "expected")
     if output.shape != reference.shape:
         raise AssertionError(f"The shapes differ: actual is {output.shape} and expected is {reference.shape}.")
     result = compare(output, reference, tolerance=tolerance)
-    if not result.passed:
+    if not result.passed and not (result.verdict == "permitted" and {f.cause for f in result.findings} == {"rounding"}):
         raise AssertionError(repr(result))

@@ -1,5 +1,7 @@
 """A case made ready to run: its inputs expanded and checked, and its reference computed once."""
 
+import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +11,8 @@ from ..cases import Case, lay_out
 from ..devices import PYTHON, Device, Tensor, find_device
 from ..errors import OpscopeError, UnsupportedError, unknown_name
 from ..formats import format_of
-from ..ops import Call, Op, Reference, Route, Spec
+from ..judging import Reference
+from ..ops import Call, Op, Route, Spec
 from ..ops.custom import as_route
 from ..ops.op import as_tuple
 from ..ops.sizes import check_ahead, check_tensors
@@ -27,7 +30,7 @@ class Trial:
                 raise UnsupportedError(
                     f"{op.name} takes {takes} dtypes, and {name!r} is {tensor.format}.", field="dtype"
                 )
-            if name not in op.fixed and tensor.format.min > 0 and op.bound and op.family != "convert":
+            if name not in op.fixed and tensor.format.min > 0 and not op.is_exact and op.family != "convert":
                 raise UnsupportedError(
                     f"{tensor.format} is for scales: it has no zero or sign to compute {op.name} with.", field="dtype"
                 )
@@ -57,6 +60,15 @@ class Trial:
     @cached_property
     def reference(self) -> Reference:
         return Reference(self.op, self.call)
+
+    def with_outputs(self, outputs: tuple[Spec, ...]) -> "Trial":
+        """The same, with outputs of other dtypes."""
+        if outputs == self.call.outputs:
+            return self
+        other = copy.copy(self)
+        other.call = replace(self.call, outputs=outputs)
+        vars(other).pop("reference", None)
+        return other
 
     def routes(self, device: Device) -> list[Route]:
         return [route for route in self.op.routes if route.backend == device.backend]

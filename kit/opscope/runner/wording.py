@@ -3,8 +3,7 @@
 import math
 from html import escape
 
-from ..accuracy import Tolerance
-from ..cases import shape_text
+from ..cases import Tolerance, shape_text
 from ..errors import printable
 from .judgement import Judgement
 from .trial import Trial
@@ -52,6 +51,8 @@ def tolerance_name(judgement: Judgement) -> str:
 def figures(judgement: Judgement) -> str:
     cells = sum(comparison.output.size for comparison in judgement.comparisons.values())
     if not judgement.passed and not judgement.failures:
+        if not (judgement.execution and judgement.execution.traps):
+            return f"Each cell is within {tolerance_name(judgement)}, but together the errors are no rounding noise."
         return "The values are right, but the route touched memory that it must not."
     if not cells:
         return "The output is empty, as it should be."

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import Comparison
 from ..errors import OpscopeError
 from ..formats import Array, convert, widen
+from ..judging import Comparison
 from ..plots.scale import tick
 from ..runner.execution import Execution
 from ..runner.judgement import Judgement

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..formats import Array
-from ..ops import Reference
+from ..judging import Reference
 
 _NUDGE = 2.0**-30
 _TRIES = 4
@@ -21,5 +21,5 @@ def condition_numbers(truth: Reference, index: int) -> Array:
                 nudged = [
                     x * (1 + _NUDGE * random.choice([-1, 1], x.shape)) if x.dtype.kind == "f" else x for x in inputs
                 ]
-                effect = np.maximum(effect, np.abs(truth.evaluate(nudged, note=False)[index] - values) / _NUDGE)
+                effect = np.maximum(effect, np.abs(truth.evaluate(nudged)[index] - values) / _NUDGE)
         return np.where(effect == 0, 0.0, effect / np.abs(values))

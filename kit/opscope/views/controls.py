@@ -6,8 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .. import limits
-from ..accuracy import Tolerance, ToleranceSpec
-from ..cases import Case, Fixture, Input, Shape, fixture, parse_shape, shape_text
+from ..cases import Case, Fixture, Input, Shape, Tolerance, ToleranceSpec, fixture, parse_shape, shape_text
 from ..cases.fixtures import parameters_of
 from ..errors import OpscopeError
 from ..expressions.expression import Expression

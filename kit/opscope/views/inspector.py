@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from ..cases import Fixture
-from ..diagnosis import number
 from ..formats import Array, Format, convert, widen
+from ..judging import number
 from ..runner.execution import Execution
 from ..runner.judgement import Judgement
 from ..runner.wording import amount
@@ -75,8 +75,7 @@ def _split(
     ]
     residual = trial.reference.residuals[index]
     ideal, plain = (
-        float(trial.reference.evaluate(xs, note=False)[index].reshape(-1)[flat])
-        for xs in (unrounded, trial.call.widened())
+        float(trial.reference.evaluate(xs)[index].reshape(-1)[flat]) for xs in (unrounded, trial.call.widened())
     )
     last = rounded - reference - (0.0 if residual is None else float(residual.reshape(-1)[flat]))
     parts = {"rounding the inputs": plain - ideal, "the arithmetic": error - last, "rounding the output": last}

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from ..accuracy import PRESETS
 from ..cases import KINDS, LAYOUTS
+from ..cases.tolerance import PRESETS
 from ..devices import all_devices, browser_link
 from ..formats import FORMATS
 from ..ops import OPS, Attribute, Op

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ..accuracy import ToleranceSpec
+from ..cases import ToleranceSpec
 from ..devices import Device
 from ..errors import UnsupportedError
 from ..ops import Op, Route

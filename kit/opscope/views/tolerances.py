@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..accuracy import PRESETS, Cells
+from ..cases.tolerance import PRESETS
 from ..errors import UnsupportedError
 from ..formats import Array
+from ..judging import Cells
 from ..runner.judgement import Judgement
 from ..runner.wording import tolerance_name
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...errors import OpscopeError
 from ...formats import Array, widen
+from ..error_model import ErrorModel
 from ..op import Call, Op, Spec, sample, shape_error, shared_format
 from ..orders import Settle
 from ..route import FLUSH, host_route, working

@@ -1,26 +1,23 @@
 """MatMul, Gemm and the einsum family."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import Case, Shape, check_size
 from ...errors import UnsupportedError
 from ...formats import Array, Format, convert, widen
-from ...plans import View
 from ..attributes import REQUIRED, Attribute
+from ..error_model import Spread, hypot, size_of_terms
 from ..exact import CANCELLATION, as_float, finite_magnitudes, total
-from ..faults import Suspect, narrow_accumulator, overflow
 from ..op import NUMBERS, Call, Op, Spec, check_broadcasts_to, random_sample, shape_error, shared_format
 from ..sizes import check_terms
-from ..tally import Tally
 from .contraction import MAX_OF_SUMS, SUM_OF_PRODUCTS, SUM_OF_SUMS, Contraction, Semiring
 from .derivatives import gradients
-from .routes import accumulated, routes_of
+from .routes import routes_of
 
 Describe = Callable[[Sequence[Shape], Mapping[str, Any]], Contraction]
 
@@ -66,7 +63,7 @@ def _maxima(*operands: Array, to: Format, **attrs: Any) -> Array:
     return _folded(_labelled(MAX_OF_SUMS, [x.shape for x in operands], attrs), operands, largest)
 
 
-def _sums(contraction: Contraction, operands: Sequence[Array]) -> Array:
+def plain_sums(contraction: Contraction, operands: Sequence[Array]) -> Array:
     if contraction.semiring is SUM_OF_SUMS:
         return _folded(contraction, operands, lambda factors: total(np.concatenate(factors, -1)))
     operands = operands[: len(contraction.inputs)]
@@ -77,9 +74,9 @@ def _sums(contraction: Contraction, operands: Sequence[Array]) -> Array:
 
 
 def _exact_sums(contraction: Contraction, operands: Sequence[Array]) -> Array:
-    sums = _sums(contraction, operands)
+    sums = plain_sums(contraction, operands)
     if contraction.semiring is SUM_OF_PRODUCTS and operands[0].dtype == np.float64 and sums.size:
-        cancels = np.flatnonzero(_sums(contraction, [np.abs(x) for x in operands]) > CANCELLATION * np.abs(sums))
+        cancels = np.flatnonzero(plain_sums(contraction, [np.abs(x) for x in operands]) > CANCELLATION * np.abs(sums))
         for cells in contraction.batches(cancels, "Computing the reference"):
             sums.flat[cells] = total(reduce(np.multiply, contraction.factors(operands, cells)))
     return sums
@@ -121,13 +118,14 @@ def _op(
         return alpha * result + beta * operands[2] if len(operands) == 3 and beta else alpha * result
 
     def magnitude(*operands: Array, **attrs: Any) -> Array:
-        return evaluate(_sums, [finite_magnitudes(as_float(x)) for x in operands], attrs, np.abs)
+        return evaluate(plain_sums, [finite_magnitudes(as_float(x)) for x in operands], attrs, np.abs)
 
-    def bound(model: ErrorModel, _: Array, *operands: Array, **attrs: Any) -> Array:
+    def spread(y: Array, *operands: Array, **attrs: Any) -> Spread:
         contraction = describe([x.shape for x in operands], attrs)
-        terms = contraction.count(contraction.summed)
-        underflow = 2 * (terms + 1) * model.tiny * max(abs(attrs.get("alpha", 1)), 1)
-        return model.growth(terms, len(operands) + 1) * magnitude(*operands, **attrs) + underflow
+        factors = {factor: attrs[factor] ** 2 for factor in ("alpha", "beta") if factor in attrs}
+        size = hypot(size_of_terms(lambda *sizes: evaluate(plain_sums, sizes, attrs | factors), operands), y)
+        terms = contraction.count(contraction.summed) + len(operands)
+        return Spread(size if len(operands) > 1 else np.abs(y), size, terms, max(abs(attrs.get("alpha", 1)), 1))
 
     def derivative(b: Any, g: Any, _: Any, *operands: Any, **attrs: Any) -> list[Any]:
         alpha, beta = attrs.get("alpha", 1), attrs.get("beta", 1)
@@ -142,41 +140,6 @@ def _op(
             for i in range(len(fed), len(positions))
         }
 
-    def tally(call: Call) -> Tally | None:
-        contraction, inputs = contraction_of(call), call.widened()
-        if len(contraction.summed) != 1 or semiring is not SUM_OF_PRODUCTS:
-            return None
-        label, terms = contraction.summed, contraction.count(contraction.summed)
-        exact = np.asarray(evaluate(_sums, inputs, call.attrs), float)
-        sums, alpha = _sums(contraction, inputs), call.attrs.get("alpha", 1)
-
-        def taken(x: Array, labels: str, picked: Array) -> Array:
-            if label not in labels or x.shape[labels.index(label)] != terms:
-                return x
-            spread = Contraction((labels,), "", contraction.sizes | {label: int(picked.max(initial=0)) + 1})
-            # Past its end, an axis runs on through the flat array, as a kernel's index would.
-            view = spread.view(View.contiguous(x.shape), labels, labels)
-            return view.over(np.pad(x.reshape(-1), (0, view.span.stop))).take(picked, labels.index(label))
-
-        def whole(picked: Array) -> list[Array]:
-            operands = [taken(x, labels, picked) for x, labels in zip(inputs, contraction.inputs, strict=False)]
-            return [exact + alpha * (_sums(contraction, operands) - sums)]
-
-        def at(cell: int) -> Callable[[Array], list[Array]]:
-            products = reduce(np.multiply, contraction.factors(inputs, np.array([cell])))[0]
-            return lambda picked: (
-                [exact.flat[[cell]] + alpha * (products[picked].sum() - products.sum())]
-                if picked.max(initial=0) < terms
-                else [whole(picked)[0].flat[[cell]]]
-            )
-
-        return Tally(terms, whole, at, "sum", "product")
-
-    def narrow(suspect: Suspect, accumulator: Format) -> Iterator[tuple[str, Array]]:
-        arrays = [tensor.array for tensor in suspect.call.inputs]
-        yield "sequential", as_float(accumulated(contraction_of, accumulator, suspect.call, np.asarray, *arrays))
-
-    multiplies = semiring is SUM_OF_PRODUCTS and inputs != ("x",)
     return Op(
         name=name,
         aliases=("batched_mul",) if name == "matmul" else (),
@@ -188,7 +151,7 @@ def _op(
         kinds=NUMBERS,
         infer=infer,
         reference=lambda *operands, **attrs: evaluate(_exact_sums, operands, attrs),
-        bound=bound,
+        spread=spread,
         magnitude=magnitude,
         derivative=derivative,
         terms=lambda call: contraction_of(call).count(contraction_of(call).summed),
@@ -196,12 +159,8 @@ def _op(
         summands=lambda call, output: reduce(
             semiring.times, contraction_of(call).factors(call.widened(), np.array([output]))
         )[0],
-        tally=tally,
+        structure=contraction_of,
         plain_sum=name != "gemm",
-        faults=(
-            overflow("the sum of products" if multiplies else "the sum", magnitude, "Scale the inputs first."),
-            narrow_accumulator(narrow),
-        ),
         routes=routes_of(contraction_of, semiring, unary=inputs == ("x",)),
         samples=samples,
     )
@@ -222,7 +181,7 @@ def _einsum(name: str, summary: str, formula: str, semiring: Semiring, inputs: t
         magnitude=None,
         summands=None,
         plain_sum=False,
-        faults=(),
+        spread=None,
     )
 
 

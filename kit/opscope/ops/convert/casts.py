@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...devices import Device
 from ...errors import UnsupportedError
 from ...formats import FLOAT16, FORMATS, Array, Format, convert, neighbours, round_to, widen
 from ...plans import Ownership, Plan
 from ..attributes import REQUIRED, Attribute, attribute_error
-from ..faults import reproduced_by
+from ..error_model import ErrorModel
 from ..op import ANY, Call, Op, Spec, sample
 from ..random import random_fractions
 from ..route import FLOAT_INPUT, Need, Route, host_route
@@ -164,14 +163,6 @@ CAST = Op(
     # The rounding is passed straight through, as in training.
     derivative=lambda b, g, *_, **attrs: g,
     feeds=lambda _, output: {0: np.array([output])},
-    faults=(
-        reproduced_by(
-            "through_float16",
-            "double_rounding",
-            "the value was rounded twice: to float16, onto a tie, and then to the target",
-            "Round once, from the source.",
-        ),
-    ),
     routes=(
         host_route("native", "ml_dtypes's nearest value, or its neighbour by bit pattern", _on_host),
         host_route(

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...formats import FLOAT32, Array
 from ..attributes import Attribute
+from ..error_model import ErrorModel
 from ..op import NUMBERS, sample
 from ..random import random_fractions
 from . import derivatives, promises
@@ -205,6 +205,7 @@ ACTIVATIONS = (
         lambda x, alpha: np.where(x < 0, alpha * np.tanh(x / 2) * (np.exp(x) + 1), x),
         attributes=_floats(alpha=1),
         builtin="select(x, alpha * (exp(x) - 1.0), x < 0.0)",
+        cancels=np.ones_like,
         derivative=derivatives.elu,
     ),
     _composed(
@@ -216,6 +217,7 @@ ACTIVATIONS = (
         lambda x, alpha, gamma: np.where(x < 0, gamma * alpha * np.tanh(x / 2) * (np.exp(x) + 1), gamma * x),
         attributes=_floats(alpha=1.6732631921768188, gamma=1.0507010221481323),
         builtin="gamma * select(x, alpha * (exp(x) - 1.0), x < 0.0)",
+        cancels=np.ones_like,
         derivative=derivatives.elu,
     ),
     _composed(
@@ -227,6 +229,7 @@ ACTIVATIONS = (
         lambda x, alpha: np.where(x < 0, alpha * np.tanh(x / alpha / 2) * (np.exp(x / alpha) + 1), x),
         attributes=_floats(alpha=1),
         builtin="select(x, alpha * (exp(x / alpha) - 1.0), x < 0.0)",
+        cancels=np.ones_like,
         derivative=lambda b, g, y, x, alpha: g * b.exp(b.min(x, 0) / alpha),
     ),
     _composed(
@@ -251,6 +254,7 @@ ACTIVATIONS = (
         lambda x: -np.logaddexp(0, -x),
         aliases=("logσ",),
         builtin="-log(1.0 + exp(-x))",
+        cancels=np.ones_like,
         derivative=lambda b, g, y, x: g * b.sigmoid(-x),
     ),
     _composed(
@@ -262,6 +266,7 @@ ACTIVATIONS = (
         lambda x, alpha, beta: np.clip(x * alpha + beta, 0, 1),
         attributes=_floats(alpha=0.2, beta=0.5),
         builtin="clamp(alpha * x + beta, 0.0, 1.0)",
+        cancels=np.ones_like,
         derivative=lambda b, g, y, x, alpha, beta: b.where((y > 0) & (y < 1), alpha * g, 0),
     ),
     _composed(
@@ -272,6 +277,7 @@ ACTIVATIONS = (
         "safe_hard_swish(x)",
         lambda x: np.where(x <= -3, -0.0, np.where(x >= 3, x, x * (x + 3) / 6)),
         builtin="x * clamp(x / 6.0 + 0.5, 0.0, 1.0)",
+        cancels=np.abs,
         derivative=lambda b, g, y, x: b.where(abs(x) < 3, g * (x + 1.5) / 3, b.where(x > 0, g, 0)),
     ),
     _composed(
@@ -298,6 +304,7 @@ ACTIVATIONS = (
         builtin={"tanh": "0.5 * x * (1.0 + tanh(0.7978845608 * (x + 0.044715 * x * x * x)))"},
         textbook=Textbook(_textbook_gelu, "x × (1 + erf(x / √2)) / 2, or its tanh form", "cancellation"),
         samples=(sample("the tanh form", fixture("linspace", (64, 128), start=-9, end=9), approximate="tanh"),),
+        cancels=np.abs,
         derivative=derivatives.gelu,
     ),
     _composed(
@@ -310,6 +317,7 @@ ACTIVATIONS = (
         domain=(0, 120),
         builtin="log(1.0 + exp(x))",
         textbook=Textbook(lambda x: np.log(1 + np.exp(x)), "log(1 + exp(x))", "overflow"),
+        cancels=np.ones_like,
         derivative=lambda b, g, y, x: g * b.sigmoid(x),
     ),
     _composed(
@@ -330,6 +338,7 @@ ACTIVATIONS = (
         "safe_mish(x)",
         _host_mish,
         builtin="x * tanh(log(1.0 + exp(x)))",
+        cancels=np.abs,
         derivative=derivatives.mish,
     ),
     _composed(
@@ -350,6 +359,7 @@ ACTIVATIONS = (
         "safe_tanh_shrink(x)",
         _host_tanh_shrink,
         builtin="x - tanh(x)",
+        cancels=np.abs,
         derivative=lambda b, g, y, x: g * b.tanh(x) * b.tanh(x),
     ),
     _composed(
@@ -362,6 +372,7 @@ ACTIVATIONS = (
         "safe_log_cosh(x)",
         _host_log_cosh,
         builtin="log(cosh(x))",
+        cancels=np.ones_like,
         derivative=lambda b, g, y, x: g * b.tanh(x),
     ),
     Elementwise(

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...formats import Array, format_of
 from ..attributes import REQUIRED, Attribute
+from ..error_model import ErrorModel
 from ..exact import as_float, truncated_quotient
 from ..op import ANY, FLOATS, INTEGERS, NUMBERS, sample
 from . import derivatives, promises
@@ -64,7 +64,9 @@ def clip(x: Array, min: float | None, max: float | None) -> Array:
 
 
 def _summing(model: ErrorModel, _: Array, *terms: Array) -> Array:
-    return sum(np.abs(x) * model.growth(len(terms)) for x in terms) + np.zeros(())
+    """All additions but the last may round to a 16-bit dtype."""
+    unit = model.output.unit_roundoff if model.output.bits == 16 else 0
+    return sum(np.abs(x) * (model.gamma(len(terms) - 1) + max(len(terms) - 2, 0) * unit) for x in terms) + np.zeros(())
 
 
 def _two(name: str, formula: str, summary: str, reference: Callable[..., Any], wgsl: Any, **more: Any) -> Elementwise:

@@ -5,18 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import Case, fixture
 from ...errors import UnsupportedError
 from ...formats import FLOAT64, FORMATS, Array
-from ..exact import finite_magnitudes
-from ..faults import overflow
+from ..error_model import ErrorModel
 from ..op import FLOATS, Call, Op, Spec, broadcast_shape, sample, shared_format
-from .faults import builtin_fault, textbook_fault
 from .record import Elementwise
 from .routes import routes_of
 
 _NUDGE = 2.0**-30
+_NARROW_ULP = 3
 
 
 def as_op(record: Elementwise, family: str = "elementwise") -> Op:
@@ -33,7 +31,9 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
         return record.reference(*map(np.atleast_1d, inputs), **attrs)
 
     def bound(model: ErrorModel, result: Array, *inputs: Array, **attrs: Any) -> Array:
-        error = model.ulps(result, record.ulp)
+        # A formula of several steps may round each of them to a 16-bit dtype.
+        stepwise = model.output.bits == 16 and (record.widened or record.name == "rsqrt")
+        error = model.ulps(result, record.ulp, _NARROW_ULP if stepwise else 1)
         if record.widened and model.output is FLOAT64:
             # No route has a wider format to compose in, so each step's rounding counts as the input's.
             nudged = reference(inputs[0] * (1 + _NUDGE), *inputs[1:], **attrs).reshape(result.shape)
@@ -44,14 +44,6 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
         shape = call.outputs[0].shape
         return {i: np.broadcast_to(call.positions(i), shape).flat[[output]] for i in range(len(call.inputs))}
 
-    repeats = record.inputs[-1].endswith("*")
-    summing = overflow(
-        "the sum",
-        lambda *xs: np.asarray(sum(finite_magnitudes(x) for x in xs)),
-        "Scale the inputs first.",
-    )
-    # Where WGSL has no such builtin, the fault lies in the formula and not in the driver.
-    own = [*builtin_fault(record), *textbook_fault(record)]
     constants = tuple(f"{attribute.name}?" for attribute in record.attributes if attribute.kind == "number")
     return Op(
         name=record.name,
@@ -69,7 +61,7 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
         wgsl_bound=record.promise,
         derivative=record.derivative,
         feeds=feeds,
-        faults=(*(own if record.promise else own[::-1]), *[summing] * bool(repeats and record.ulp)),
+        structure=record,
         routes=routes_of(record),
         samples=(*record.samples, *_samples(record)),
         inplace=not record.boolean and record.own_dtype != "condition",

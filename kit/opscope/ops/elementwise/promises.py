@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import UNBOUNDED, ErrorModel
 from ...formats import FLOAT16, Array
+from ..error_model import UNBOUNDED, ErrorModel
 
 Promise = Callable[..., Array]
 

@@ -50,6 +50,8 @@ class Elementwise:
     builtin: str | Mapping[Any, str] = ""
     promise: Callable[..., Array] | None = None
     textbook: Textbook | None = None
+    # Where the defining formula itself cancels: from x, the size of the terms whose rounding it is left with.
+    cancels: Formula | None = None
     # As `Op.derivative`.
     derivative: Formula | None = None
     boolean: bool = False

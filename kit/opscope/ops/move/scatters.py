@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import Case, Shape, fixture
 from ...devices import Device
 from ...formats import FORMATS, Array
 from ...plans import Ownership, Pass, Plan, View
 from ..attributes import Attribute, attribute_error, axis_in
+from ..error_model import ErrorModel
 from ..exact import as_float
-from ..faults import overflow, reproduced_by
 from ..op import Call, Op, Spec, shape_error, shared_format
 from ..orders import Settle
 from ..route import FLUSH, OVERFLOW, Need, Route, check_loops, host_route, working
@@ -175,7 +174,6 @@ def _op(
         build=partial(plan, True),
         needs=(scalars,),
     )
-    story = "where several updates go to one place, only the last of them counts"
     return moving_op(
         name,
         summary,
@@ -187,12 +185,7 @@ def _op(
         bound=partial(_bound, locate, default),
         derivative=partial(derivatives.scattered, gather, default),
         feeds=lambda call, output: {0: np.array([output]), 2: np.flatnonzero(destinations(call) == output)},
-        faults=(
-            overflow("the running result", peak, "Scale the updates first."),
-            reproduced_by(
-                "racing", "lost_update", story, "Combine with atomics, or give each destination to one thread."
-            ),
-        ),
+        structure=peak,
         routes=(
             host_route("in_order", "applies the updates to each place in order", on_host, gaps=gaps),
             host_route(

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import UNBOUNDED, ErrorModel
 from ...cases import Case, fixture
 from ...formats import Array
 from ..attributes import REQUIRED, Attribute
+from ..error_model import Spread, hypot
 from ..exact import as_float, finite_peak, total
 from ..op import Call, Op, Spec, sample, shared_format
 from . import derivatives
 from .geometry import Geometry
-from .norm_faults import faults_of
 from .norm_routes import routes_of
-from .norm_slips import slips, tally_of, wrong_statistics
 
 
 def _moments(geometry: Geometry, x: Array, stats: tuple[Array, ...], epsilon: float) -> tuple[Array, Array, Array]:
@@ -52,37 +50,26 @@ def _reference(kind: str, x: Array, *parameters: Array, epsilon: float, **attrs:
     return (y,)
 
 
-def _bound(
-    kind: str, model: ErrorModel, _: Any, x: Array, *parameters: Array, epsilon: float, **attrs: Any
-) -> tuple[Array, ...]:
-    """For the two-pass algorithm and for Welford's: an error in the mean moves every deviation."""
+def _spread(kind: str, _: Any, x: Array, *parameters: Array, epsilon: float, **attrs: Any) -> tuple[Spread, ...]:
+    """An error in the mean moves every deviation, and one in the variance scales them."""
     geometry = Geometry.of(kind, x.shape, attrs)
-    rows, u, n = geometry.matrix(x), model.u, max(geometry.rows.terms, 1)
+    rows, n = geometry.matrix(x), 1 if geometry.given else max(geometry.rows.terms, 1)
     gain, bias = map(np.abs, _gain_and_bias(geometry, parameters))
     mean, variance, inverse = map(as_float, _moments(geometry, rows, parameters[2:], epsilon))
-    growth = 0 if geometry.given else model.growth(n, 4)
-    drift = (np.abs(rows) * (2 * growth / n)).sum(-1, keepdims=True) * (kind != "rms") + 2 * model.tiny
-    shift = drift * inverse
-    relative = growth + shift + shift**2 + 2 * model.tiny * inverse**2 + 4 * u
-    scores = np.abs(rows - mean) * inverse
-    # ONNX's function bodies round the normalised value, and its product with the scale, to x's dtype.
-    staged = 2 * model.output.unit_roundoff * scores + model.output.min_subnormal
-    y = (
-        (shift + scores * (relative + 3 * u) + staged + model.tiny) * gain
-        + u * bias
-        + model.tiny
-        + model.output.min_subnormal
-    )
-    y = geometry.restore(np.where(np.isfinite(rows).all(-1, keepdims=True) & (shift > 0.5), UNBOUNDED, y))
+    of_mean = hypot(mean, 1 / inverse / np.sqrt(n)) * (kind != "rms")
+    scaled, shift = np.abs(rows - mean) * inverse * gain, of_mean * inverse * gain
+    # A score is at most √n, and it is near 1 wherever rounding has made the row's spread.
+    most = np.inf if geometry.given else (scaled + 2 * gain) + bias
+    underflow = gain / np.sqrt(n) + scaled * (inverse**2 / n)
+    y = Spread(hypot(2 * scaled + bias, shift), hypot(scaled, 1.5 * shift), n, underflow, most)
+    y = y.map(lambda part: geometry.restore(np.broadcast_to(part, rows.shape)))
     if kind == "layer":
-        return (
-            y,
-            drift.reshape(geometry.rows.output_shape),
-            (inverse * relative + model.tiny).reshape(geometry.rows.output_shape),
-        )
+        of_inverse = inverse * (1 + of_mean * inverse / np.sqrt(n))
+        statistics = Spread(of_mean, of_mean, n, 1.0), Spread(inverse, of_inverse, n, inverse**3 / n)
+        return y, *(one.map(lambda part: part.reshape(geometry.rows.output_shape)) for one in statistics)
     if kind == "batch" and not geometry.given:
-        errors = drift + 4 * u * np.abs(mean), 2 * relative * (variance + epsilon) + model.tiny
-        return y, *(error[:, 0] + 3 * u * np.abs(old) for error, old in zip(errors, parameters[2:], strict=True))
+        sizes = of_mean[:, 0], 2 * (variance + of_mean / inverse)[:, 0]
+        return y, *(Spread(size + np.abs(old), size, n, 1.0) for size, old in zip(sizes, parameters[2:], strict=True))
     return (y,)
 
 
@@ -144,14 +131,12 @@ def _norm(
         attributes=(*own, Attribute("epsilon", "float", 1e-5)),
         infer=infer,
         reference=partial(_reference, kind),
-        bound=partial(_bound, kind),
+        spread=partial(_spread, kind),
         derivative=partial(derivatives.norm, kind),
         terms=lambda call: geometry_of(call).rows.terms,
         feeds=feeds,
         shares_sums=True,
-        tally=lambda call: tally_of(geometry_of(call), call),
-        faults=(*faults_of(geometry_of), lambda suspect: slips(geometry_of(suspect.call), suspect)),
-        last_resorts=(lambda suspect: wrong_statistics(geometry_of(suspect.call), suspect),),
+        structure=geometry_of,
         routes=routes_of(kind, geometry_of),
         samples=_samples(kind, **sample_attrs),
         inplace=True,

@@ -1,26 +1,24 @@
 """Softmax and its logarithm."""
 
-import math
-from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import Shape, fixture
 from ...formats import Array
 from ..attributes import Attribute, axis_in
+from ..error_model import Spread, hypot
 from ..exact import as_float, total
-from ..faults import Explanation, Suspect
 from ..op import Call, Op, Spec, sample
 from ..orders import PYTHON_STEPS, Settle, add_up
 from ..reduce.rows import Rows
 from ..route import FLUSH, OVERFLOW, Need, host_route, working
 from ..shader import operands
-from ..tally import Tally, tally_by_rows
 from . import derivatives
 from .kernels import Family, RowJob
+
+_LARGE_LOGIT = 16
 
 
 def _rows(shape: Shape, axis: int, flatten: int = 0) -> Rows:
@@ -50,15 +48,14 @@ def _reference(logarithm: bool, x: Array, **attrs: Any) -> Array:
     return rows.restore(shifted - np.log1p(total(others))[:, None])
 
 
-def _bound(logarithm: bool, model: ErrorModel, y: Array, x: Array, **attrs: Any) -> Array:
+def _spread(logarithm: bool, y: Array, x: Array, **attrs: Any) -> Spread:
     rows = _rows(x.shape, **attrs)
-    # The denominator: an online route's steps, and x - max rounded under the terms' own weights.
-    denominator = 4 * model.growth(rows.terms, 1) + 2 * model.u * math.log(max(rows.terms, 1))
+    peak = x.max(rows.reduced, keepdims=True, initial=-np.inf)
+    # A kernel may round x or log Σ exp(x) at their own size, but a careful one does not for huge logits.
+    common = 2 + np.minimum(np.abs(peak), _LARGE_LOGIT)
     if logarithm:
-        return denominator + 5 * model.u * np.abs(y)
-    distance = np.abs(rows.restore(_shifted(rows.matrix(x))))
-    distance = np.where(distance < np.inf, distance, 0.0)
-    return y * (denominator + model.u * (distance + 6)) + 2 * model.tiny
+        return Spread(hypot(1.5 * y, common), 2.0, rows.terms)
+    return Spread(y * hypot(np.maximum(x - peak, -1e3), common), 2 * y, rows.terms)
 
 
 def _on_host(logarithm: bool, method: str, call: Call, settle: Settle, x: Array) -> Array:
@@ -82,40 +79,6 @@ def _on_host(logarithm: bool, method: str, call: Call, settle: Settle, x: Array)
     return rows.restore(
         shifted - np.log(sums)[:, None] if logarithm else settle(settle(np.exp(shifted)) / sums[:, None])
     )
-
-
-def _unshifted(suspect: Suspect) -> Iterator[Explanation]:
-    rows, limits = _rows_of(suspect.call), suspect.format.working
-    values = rows.matrix(suspect.inputs[0])
-    sums = rows.restore(
-        np.broadcast_to(np.exp(np.where(values < np.inf, values, 0)).sum(-1, keepdims=True), values.shape)
-    )
-    ruined, remedy = ~np.isfinite(suspect.output) | (suspect.output == 0), "Subtract the row's maximum before exp."
-    for narrowest in dict.fromkeys([limits, suspect.format]):
-        story = f"exp(x) overflowed on the way: {narrowest} ends at exp({math.log(narrowest.max):.1f})"
-        yield Explanation(OVERFLOW, ruined & (sums > narrowest.max), story, remedy)
-    story = f"without the row's maximum, exp(x) falls under the normal numbers of {limits}"
-    tiny = np.isfinite(suspect.reference) & (np.exp(suspect.inputs[0]) < limits.min_normal) & (sums > 0) & (sums < 1)
-    if tiny.any() and (predicted := suspect.on_host("naive")) is not None:
-        yield Explanation("underflow", tiny & (ruined | suspect.reproduces(predicted)), story, remedy)
-    if (predicted := suspect.on_host("naive")) is not None and (suspect.reference < 0).any():
-        # log(sum) is as large as the logits, so its rounding error is too.
-        cells = (np.log(sums) > 16) & suspect.reproduces(predicted, 4 * limits.spacing(np.log(sums)))
-        yield Explanation(
-            "cancellation", cells, "x − log Σ exp(x) subtracts two large numbers that nearly agree", remedy
-        )
-
-
-def _tally(logarithm: bool, call: Call) -> Tally:
-    rows = _rows_of(call)
-    matrix = rows.matrix(call.widened()[0])
-
-    def outputs(part: slice, terms: Array) -> list[Array]:
-        peak = matrix[part].max(-1, keepdims=True)
-        logs = matrix[part] - peak - np.log(np.exp(terms - peak).sum(-1, keepdims=True))
-        return [logs if logarithm else np.exp(logs)]
-
-    return tally_by_rows(matrix, rows.matrix(call.positions(0)), rows.restore, outputs)
 
 
 def _op(name: str, summary: str, formula: str, logarithm: bool) -> Op:
@@ -153,13 +116,12 @@ def _op(name: str, summary: str, formula: str, logarithm: bool) -> Op:
         attributes=(Attribute("axis", "int", -1), Attribute("flatten", "flag", 0)),
         infer=infer,
         reference=partial(_reference, logarithm),
-        bound=partial(_bound, logarithm),
+        spread=partial(_spread, logarithm),
         derivative=lambda b, g, y, x, **attrs: rule(b, g, y, x, _rows(x.shape, **attrs).reduced),
         terms=lambda call: _rows_of(call).terms,
         feeds=feeds,
         shares_sums=True,
-        tally=partial(_tally, logarithm),
-        faults=(_unshifted,),
+        structure=_rows_of,
         routes=(
             host("two_pass", "finds the maximum, then sums pairwise", gaps=(FLUSH,)),
             host("naive", naive, pitfall=OVERFLOW),

@@ -13,7 +13,7 @@ from ...plans import HostProgram
 from ..exact import finite_magnitudes
 from ..op import Call
 from ..orders import ORDERS, PYTHON_STEPS, Settle, add_up
-from ..route import FLOAT_INPUT, FLUSH, OVERFLOW, WRAP, Need, Route, working
+from ..route import FLOAT_INPUT, FLUSH, OVERFLOW, UNDERFLOW, WRAP, Need, Route, working
 from .rows import Recipe, Rows
 
 # From the rows of the input, the call and the device's settling, to one value a row.
@@ -129,6 +129,7 @@ def _sum_route(recipe: Recipe, order: str, accumulator: Format | None = None) ->
 
     needs: tuple[Need, ...] = (FLOAT_INPUT, _SHORT_ROWS) if order == "kahan" else ()
     summary, build, gaps = ORDERS[order].summary, _builder(kernel, order), (FLUSH, OVERFLOW, WRAP)
+    gaps += (UNDERFLOW,) * (recipe.finish == "sqrt")
     if accumulator is None:
         return Route(order, "numpy", summary, build, needs, gaps, variant=lambda name: _variant(recipe, order, name))
     needs += (FLOAT_INPUT if accumulator.is_float else INTEGER_INPUT,)

@@ -30,6 +30,14 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class Reduction:
+    """A recipe, with the reference for a matrix that has each output's terms in a row."""
+
+    recipe: Recipe
+    of_rows: Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
 class Rows:
     shape: Shape
     reduced: tuple[int, ...]

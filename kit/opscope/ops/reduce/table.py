@@ -1,4 +1,4 @@
-"""The twelve reductions: for each, its reference and its error bound over rows of terms."""
+"""The twelve reductions: for each, its reference over rows of terms, and the sizes that its noise follows."""
 
 import math
 from collections.abc import Callable
@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import UNBOUNDED, ErrorModel
 from ...cases import fixture
 from ...formats import FORMATS, Array
 from ..attributes import Attribute, attribute_error
+from ..error_model import ErrorModel, Spread, hypot, size_of_terms
 from ..exact import as_float, finite_peak, product, total, truncated_quotient
 from ..op import ANY, FLOATS, NUMBERS, Op, Spec, sample
 from .derivatives import rule_of
-from .faults import faults_of, tally_of
 from .numpy_routes import numpy_routes
-from .rows import Recipe, Rows
+from .rows import Recipe, Reduction, Rows
 from .wgsl_routes import wgsl_routes
 
 
@@ -53,32 +52,30 @@ def _log_sum_exp(rows: Array) -> Array:
     return _log(total(np.exp(rows - peak)), rows) + peak[:, 0]
 
 
-def _summed(model: ErrorModel, terms: Array, extra: int = 0) -> Array:
-    """Higham's bound on a sum. Scaling each term first keeps it finite where the sum is not."""
-    count = terms.shape[-1]
-    return (np.abs(terms) * model.growth(count, extra)).sum(-1) + 2 * count * model.tiny
+def _sum_spread(recipe: Recipe, y: Array, x: Array, **attrs: Any) -> Spread:
+    rows = Rows.of(x.shape, attrs)
+    n, squares = max(rows.terms, 1), recipe.term == "square"
+    if recipe.finish == "sqrt":
+        return Spread(1.5 * y, y, n, 0.5 / np.maximum(y, 1e-300))
+    size = rows.apply(lambda terms: size_of_terms(partial(np.sum, axis=-1), [terms * terms if squares else terms]), x)
+    if recipe.finish == "log":
+        total_size = np.abs(rows.apply(total, x))
+        # No rounding makes a sum larger than the sum of its terms' magnitudes.
+        most = 1 + np.log(size * math.sqrt(n) / total_size)
+        return Spread(hypot(y, 1), hypot(size / total_size, 1), n, 1 / total_size, most)
+    share = 1 / n if recipe.finish == "mean" else 1
+    sums = hypot(size * share, y)
+    return Spread(sums if squares else np.abs(y), sums, n, share)
 
 
-def _mean_bound(model: ErrorModel, _: Array, rows: Array) -> Array:
-    return _summed(model, rows, 2) / max(rows.shape[-1], 1) + model.tiny
+def _log_sum_exp_spread(y: Array, x: Array, **attrs: Any) -> Spread:
+    # Rounding x - max costs |x - max| for each term, which averages at most log(n) under the terms' own weights.
+    n = max(Rows.of(x.shape, attrs).terms, 1)
+    return Spread(hypot(y, 1 + math.log(n)), 2.0, n)
 
 
-def _l2_bound(model: ErrorModel, norm: Array, rows: Array) -> Array:
-    underflow = 2 * rows.shape[-1] * model.tiny
-    return model.growth(rows.shape[-1], 3) * norm + np.fmin(math.sqrt(underflow), underflow / norm)
-
-
-def _log_sum_bound(model: ErrorModel, log: Array, rows: Array) -> Array:
-    share = _summed(model, rows, 1) / np.abs(total(rows) / 2) / 2
-    undetermined = (share >= 1) & rows.any(-1) & np.isfinite(rows).all(-1)
-    return np.where(undetermined, UNBOUNDED, -np.log1p(-share) + 4 * model.u * np.abs(log))
-
-
-def _log_sum_exp_bound(model: ErrorModel, result: Array, rows: Array) -> Array:
-    # An online route rescales at each step: an exp, a product and a sum. Rounding x - max costs
-    # |x - max| for each term, which averages at most log(n) under the terms' own weights.
-    count = rows.shape[-1]
-    return 4 * model.growth(count, 1) + model.u * (5 * math.log(max(count, 1)) + np.abs(result))
+def _product_bound(model: ErrorModel, y: Array, x: Array, **attrs: Any) -> Array:
+    return model.gamma(Rows.of(x.shape, attrs).terms) * np.abs(y) + model.tiny
 
 
 def _extreme(pick: np.ufunc, empty: float) -> Callable[[Array], Array]:
@@ -108,15 +105,10 @@ def _reduction(
     formula: str,
     recipe: Recipe,
     reference: Callable[[Array], Array],
-    bound: Callable[[ErrorModel, Array, Array], Array] | None = None,
     kinds: frozenset[str] = NUMBERS,
 ) -> Op:
     def by_rows(function: Callable[[Array], Array]) -> Callable[..., Array]:
         return lambda x, **attrs: Rows.of(x.shape, attrs).apply(function, x)
-
-    def bounded(model: ErrorModel, result: Array, x: Array, **attrs: Any) -> Array:
-        assert bound
-        return Rows.of(x.shape, attrs).apply(lambda rows, values: bound(model, values, rows), x, result)
 
     def left_to_right(rows: Array) -> Array:
         count = rows.shape[-1]
@@ -139,7 +131,8 @@ def _reduction(
         kinds=kinds,
         infer=lambda x, **attrs: Spec(Rows.of(x.shape, attrs).output_shape, x.format),
         reference=by_rows(reference),
-        bound=bounded if bound else None,
+        bound=_product_bound if recipe.combine == "product" else None,
+        spread={"sum": partial(_sum_spread, recipe), "log_sum_exp": _log_sum_exp_spread}.get(recipe.combine),
         magnitude=by_rows(lambda rows: reference(np.abs(rows))) if sums and recipe.finish != "log" else None,
         left_to_right=by_rows(left_to_right) if recipe in (Recipe("sum"), Recipe("sum", finish="mean")) else None,
         derivative=rule_of(recipe),
@@ -148,8 +141,7 @@ def _reduction(
         summands=(lambda call, output: term(Rows.of_call(call).row(call.widened()[0], output))) if sums else None,
         selects=f"{recipe.combine}imum" if recipe.selects and recipe.finish == "none" else "",
         plain_sum=sums and recipe.finish == "none",
-        tally=partial(tally_of, recipe, reference),
-        faults=faults_of(recipe),
+        structure=Reduction(recipe, reference),
         routes=(*numpy_routes(recipe), *wgsl_routes(recipe)),
         samples=_SAMPLES,
     )
@@ -179,8 +171,7 @@ def _index(name: str, word: str, recipe: Recipe, find: Callable[..., Array]) -> 
         ),
         infer=infer,
         reference=reference,
-        tally=partial(tally_of, recipe, lambda rows: find(rows, -1) if rows.size else np.zeros(len(rows))),
-        faults=(),
+        structure=Reduction(recipe, lambda rows: find(rows, -1) if rows.size else np.zeros(len(rows))),
         samples=_INDEX_SAMPLES,
     )
 
@@ -192,7 +183,6 @@ OPS = (
         "Σ xᵢ / n",
         Recipe("sum", finish="mean"),
         _mean,
-        _mean_bound,
     ),
     _reduction(
         "reduce_sum",
@@ -200,7 +190,6 @@ OPS = (
         "Σ xᵢ",
         Recipe("sum"),
         lambda rows: total(_exact(rows)),
-        lambda model, _, rows: _summed(model, rows),
     ),
     _reduction(
         "reduce_max",
@@ -224,7 +213,6 @@ OPS = (
         "Π xᵢ",
         Recipe("product"),
         product,
-        lambda model, result, rows: model.gamma(rows.shape[-1]) * np.abs(result) + model.tiny,
     ),
     _reduction(
         "reduce_l1",
@@ -232,7 +220,6 @@ OPS = (
         "Σ |xᵢ|",
         Recipe("sum", "abs"),
         lambda rows: total(np.abs(_exact(rows))),
-        lambda model, _, rows: _summed(model, rows),
     ),
     _reduction(
         "reduce_l2",
@@ -240,7 +227,6 @@ OPS = (
         "√(Σ xᵢ²)",
         Recipe("sum", "square", "sqrt"),
         _l2,
-        _l2_bound,
     ),
     _reduction(
         "reduce_sum_square",
@@ -248,7 +234,6 @@ OPS = (
         "Σ xᵢ²",
         Recipe("sum", "square"),
         lambda rows: total(_exact(rows) * rows),
-        lambda model, _, rows: _summed(model, rows * rows, 1),
     ),
     _reduction(
         "reduce_log_sum",
@@ -256,7 +241,6 @@ OPS = (
         "log Σ xᵢ",
         Recipe("sum", finish="log"),
         lambda rows: _log(total(rows), rows),
-        _log_sum_bound,
         FLOATS,
     ),
     _reduction(
@@ -265,7 +249,6 @@ OPS = (
         "log Σ exp(xᵢ)",
         Recipe("log_sum_exp"),
         _log_sum_exp,
-        _log_sum_exp_bound,
         FLOATS,
     ),
     _index("arg_max", "largest", Recipe("max", finish="index"), np.argmax),

@@ -12,6 +12,7 @@ from ..route import (
     FLUSH,
     NARROW_INPUT,
     OVERFLOW,
+    UNDERFLOW,
     WRAP,
     Need,
     Route,
@@ -63,7 +64,7 @@ def wgsl_routes(recipe: Recipe) -> list[Route]:
         kernel = Kernel(64, ordered=True) if pitfall else Kernel(8, 8, split=True)
         return Route(name, "wgpu", summary, builder(kernel, algebra), needs, pitfall=pitfall, preferred=never)
 
-    gaps = (FLUSH, OVERFLOW, WRAP) if sums else ()
+    gaps = (FLUSH, OVERFLOW, WRAP, *[UNDERFLOW] * (recipe.finish == "sqrt")) if sums else ()
     extra = (squares_fit,) if recipe.finish == "sqrt" else ()
 
     def generic(

@@ -1,4 +1,4 @@
-"""The scans: for each, its reference and its error bound along rows."""
+"""The scans: for each, its reference along rows, and the sizes that its noise follows."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,15 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...formats import Array
 from ..attributes import Attribute, axis_in
+from ..error_model import ErrorModel, Spread, hypot, size_of_terms
 from ..exact import as_float, running_total
-from ..faults import Fault
 from ..op import FLOATS, NUMBERS, Call, Op, Spec, sample
 from .derivatives import RULES
-from .faults import SUM_FAULTS
 from .lines import along
 from .routes import routes_of
 
@@ -44,22 +42,25 @@ def _log_sums(rows: Array) -> Array:
     return np.where(np.isfinite(as_float(wide)) & np.isfinite(rough), wide, rough)
 
 
-def _growth(model: ErrorModel, rows: Array) -> Array:
-    """A prefix has been through no more additions than it has terms."""
-    return np.minimum(model.growth(rows.shape[-1], 1), 2 * model.u * np.arange(1, rows.shape[-1] + 1))
+def _counts(x: Array, axis: int, **attrs: Any) -> Array:
+    """How many terms each output has, along the axis alone."""
+    line = np.ones([size if i == axis % x.ndim else 1 for i, size in enumerate(x.shape)])
+    return along(partial(np.cumsum, axis=-1), line, 0, axis, **attrs)
 
 
-def _sum_bound(model: ErrorModel, rows: Array) -> Array:
-    return (np.abs(rows) * model.u).cumsum(-1) * (_growth(model, rows) / model.u) + 2 * rows.shape[-1] * model.tiny
+def _sum_spread(y: Array, x: Array, **attrs: Any) -> Spread:
+    size = size_of_terms(lambda terms: along(partial(np.cumsum, axis=-1), terms, 0, **attrs), [x])
+    return Spread(np.abs(y), hypot(size, y), _counts(x, **attrs), 1.0)
 
 
-def _product_bound(model: ErrorModel, rows: Array) -> Array:
-    return np.abs(_products(rows)) * model.gamma(rows.shape[-1]) + model.tiny
-
-
-def _log_sum_bound(model: ErrorModel, rows: Array) -> Array:
+def _log_sum_spread(y: Array, x: Array, **attrs: Any) -> Spread:
     # The textbook step rounds the running logarithm itself, so its size counts at every step.
-    return (_growth(model, rows) + 2 * model.u) * (6 + np.abs(_log_sums(rows)))
+    size = hypot(y, 3)
+    return Spread(size, size, _counts(x, **attrs))
+
+
+def _product_bound(model: ErrorModel, y: Array, x: Array, axis: int, **_: Any) -> Array:
+    return np.abs(y) * model.gamma(x.shape[axis]) + model.tiny
 
 
 def _feeds(call: Call, output: int) -> dict[int, Array]:
@@ -78,8 +79,7 @@ def _scan(
     formula: str,
     combine: str,
     reference: Callable[[Array], Array],
-    bound: Callable[[ErrorModel, Array], Array],
-    faults: tuple[Fault, ...] = (),
+    **rounding: Any,
 ) -> Op:
     def infer(x: Spec, axis: int, **_: Any) -> Spec:
         axis_in(x.rank, axis)
@@ -102,7 +102,6 @@ def _scan(
         kinds=FLOATS if logarithmic else NUMBERS,
         infer=infer,
         reference=lambda x, **attrs: along(reference, x, int(combine == "product"), **attrs),
-        bound=lambda model, _, x, **attrs: along(partial(bound, model), x, 0, **attrs),
         magnitude=(lambda x, **attrs: along(partial(np.cumsum, axis=-1), np.abs(x), 0, **attrs)) if sums else None,
         derivative=RULES[combine],
         terms=lambda call: call.outputs[0].shape[call.attrs["axis"]],
@@ -110,7 +109,6 @@ def _scan(
         summands=(lambda call, output: call.widened()[0].flat[_feeds(call, output)[0]]) if sums else None,
         plain_sum=sums,
         shares_sums=True,
-        faults=faults,
         routes=routes_of(combine),
         samples=(
             sample("rows", fixture("uniform", (32, 600), low=0.9, high=1.1), axis=1),
@@ -119,18 +117,19 @@ def _scan(
             sample("empty", fixture("normal", (3, 0)), axis=1),
         ),
         inplace=True,
+        **rounding,
     )
 
 
 OPS = (
-    _scan("cumsum", "The running sum.", "yⱼ = Σ xᵢ for i ≤ j", "sum", running_total, _sum_bound, SUM_FAULTS),
-    _scan("cumprod", "The running product.", "yⱼ = Π xᵢ for i ≤ j", "product", _products, _product_bound),
+    _scan("cumsum", "The running sum.", "yⱼ = Σ xᵢ for i ≤ j", "sum", running_total, spread=_sum_spread),
+    _scan("cumprod", "The running product.", "yⱼ = Π xᵢ for i ≤ j", "product", _products, bound=_product_bound),
     _scan(
         "log_cumsum_exp",
         "The running log-sum-exp.",
         "yⱼ = log Σ exp(xᵢ) for i ≤ j",
         "log_sum_exp",
         _log_sums,
-        _log_sum_bound,
+        spread=_log_sum_spread,
     ),
 )

@@ -1,21 +1,20 @@
 """Convolution, with groups, in any number of spatial dimensions."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import Shape, fixture
 from ...devices import Device
 from ...formats import FLOAT16, Array, Format, convert
 from ...plans import Plan
 from ..attributes import Attribute, attribute_error
 from ..contract.routes import product_plan
-from ..exact import CANCELLATION, as_float, finite_magnitudes, total
-from ..faults import Suspect, narrow_accumulator, overflow
+from ..error_model import Spread, hypot, size_of_terms
+from ..exact import CANCELLATION, finite_magnitudes, total
 from ..op import Call, Op, Spec, random_sample, sample, shape_error, shared_format
 from ..orders import Settle
 from ..route import FLUSH, OVERFLOW, Route, check_loops, host_route, on_gpu, working
@@ -82,9 +81,9 @@ def _terms(call: Call) -> int:
     return math.prod(call.specs[1].shape[1:])
 
 
-def _bound(model: ErrorModel, _: Array, x: Array, w: Array, *b: Array, **attrs: Any) -> Array:
-    terms = math.prod(w.shape[1:])
-    return model.growth(terms, 3) * _magnitude(x, w, *b, **attrs) + 2 * (terms + 1) * model.tiny
+def _spread(y: Array, *inputs: Array, **attrs: Any) -> Spread:
+    size = hypot(size_of_terms(partial(_reference, exact=False, **attrs), inputs), y)
+    return Spread(size, size, math.prod(inputs[1].shape[1:]) + 1, 1.0)
 
 
 def _factors(call: Call, x: Array, w: Array, output: int, fill: int) -> tuple[Array, Array]:
@@ -99,7 +98,7 @@ def _feeds(call: Call, output: int) -> dict[int, Array]:
     return {0: patch[patch >= 0], 1: weights} | bias
 
 
-def _on_host(accumulator: Format | None, call: Call, settle: Settle, x: Array, w: Array, *b: Array) -> Array:
+def convolved(accumulator: Format | None, call: Call, settle: Settle, x: Array, w: Array, *b: Array) -> Array:
     wide, group, shape = call.outputs[0].format.working, call.attrs["group"], call.outputs[0].shape
     spatial = (1,) * (len(shape) - 2)
     images = settle(working(x)).reshape(len(x), group, 1, w.shape[1], *x.shape[2:])
@@ -110,13 +109,6 @@ def _on_host(accumulator: Format | None, call: Call, settle: Settle, x: Array, w
             sums = settle(sums + convert(settle(seen * weights[:, :, channel, tap]), accumulator or wide))
     y = convert(sums, wide).reshape(shape)
     return settle(y + settle(working(b[0])).reshape(-1, *spatial)) if b else y
-
-
-def _narrow(suspect: Suspect, accumulator: Format) -> Iterator[tuple[str, Array]]:
-    yield (
-        "sequential",
-        as_float(_on_host(accumulator, suspect.call, np.asarray, *(x.array for x in suspect.call.inputs))),
-    )
 
 
 def _plan(kernel: str, call: Call, device: Device) -> Plan:
@@ -156,18 +148,17 @@ CONV = Op(
     attributes=(*PLACEMENT, Attribute("group", "int", 1), Attribute("kernel_shape", "ints")),
     infer=_infer,
     reference=_reference,
-    bound=_bound,
+    spread=_spread,
     magnitude=_magnitude,
     derivative=derivatives.conv,
     terms=_terms,
     feeds=_feeds,
     summands=lambda call, output: np.multiply(*_factors(call, call.widened()[0], call.widened()[1], output, 0)),
-    faults=(overflow("the sum of products", _magnitude, "Scale the inputs first."), narrow_accumulator(_narrow)),
     routes=(
         host_route(
-            "sequential", "adds one shifted copy of x for each weight", partial(_on_host, None), _terms, gaps=_GAPS
+            "sequential", "adds one shifted copy of x for each weight", partial(convolved, None), _terms, gaps=_GAPS
         ),
-        host_route("float16_accumulator", _NARROW, partial(_on_host, FLOAT16), _terms, pitfall=_CAUSE),
+        host_route("float16_accumulator", _NARROW, partial(convolved, FLOAT16), _terms, pitfall=_CAUSE),
         Route(
             "matmul",
             "wgpu",

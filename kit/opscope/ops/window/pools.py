@@ -1,18 +1,18 @@
 """Max and average pooling."""
 
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...accuracy import ErrorModel
 from ...cases import fixture
 from ...devices import Device
 from ...formats import FORMATS, Array
 from ...plans import Plan
 from ..attributes import REQUIRED, Attribute, attribute_error
+from ..error_model import Spread, hypot, size_of_terms
 from ..exact import finite_magnitudes, total
-from ..faults import overflow
 from ..op import NUMBERS, Call, Op, Spec, sample
 from ..orders import Settle
 from ..route import FLUSH, OVERFLOW, Route, check_loops, host_route, working
@@ -83,8 +83,9 @@ def _magnitude(x: Array, **attrs: Any) -> Array:
     return _average(finite_magnitudes(x), **attrs)
 
 
-def _bound(model: ErrorModel, _: Array, x: Array, **attrs: Any) -> Array:
-    return _average(np.abs(x) * model.growth(_window(x.shape, attrs).taps, 2), **attrs) + 3 * model.tiny
+def _spread(y: Array, x: Array, **attrs: Any) -> Spread:
+    size = hypot(size_of_terms(partial(_average, **attrs), [x]), y)
+    return Spread(size, size, _window(x.shape, attrs).taps)
 
 
 def _average_gradient(b: Any, g: Any, _: Any, x: Any, **attrs: Any) -> Any:
@@ -176,17 +177,10 @@ POOLS = (
         attributes=(*_ATTRIBUTES, Attribute("count_include_pad", "flag", 0)),
         infer=_infer,
         reference=_average,
-        bound=_bound,
+        spread=_spread,
         magnitude=_magnitude,
         derivative=_average_gradient,
         summands=lambda call, output: call.widened()[0].flat[_feeds(call, output)[0]],
-        faults=(
-            overflow(
-                "the sum",
-                lambda x, **attrs: _magnitude(x, **attrs) * _window(x.shape, attrs).taps,
-                "Scale the input first.",
-            ),
-        ),
         routes=(
             host_route("direct", "adds one shifted copy of x for each tap", _average_on_host, _taps, gaps=_GAPS),
             Route("direct", "wgpu", "a thread for each output", _plan, gaps=_GAPS),

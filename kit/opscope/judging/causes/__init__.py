@@ -1,0 +1,1 @@
+"""The hypotheses: ways in which kernels go wrong, each of which an output can confirm."""

@@ -1,0 +1,75 @@
+"""Two bare arrays give no inputs to work from, so only the errors themselves can show that they are rounding."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ...formats import Array, widen
+from .. import places
+from ..comparison import Cells
+from ..suspect import Explanation, Suspect
+
+# The rms error that rounding may make, in unit roundoffs of the surrounding cells: of long sums, and of narrow steps.
+_MOST_LEVEL, _MOST_NARROW_LEVEL = 64, 2.5
+# How far over that level one cell may be.
+_MOST_OVER_LEVEL = 12
+
+
+def _row_sizes(suspect: Suspect) -> tuple[Array, int]:
+    """The rms of each row, or of the whole where rows are short, and how many cells share each."""
+    reference = suspect.comparison.reference
+    length = reference.shape[-1] if reference.ndim and reference.shape[-1] >= 16 else reference.size
+    rows = reference.reshape(-1, length)[:, :: 1 + length // 1024]
+    parts = (
+        np.nan_to_num(widen(rows[at : at + 64]).astype(float), posinf=0, neginf=0) for at in range(0, len(rows), 64)
+    )
+    return np.concatenate([np.sqrt(np.square(part).mean(1)) for part in parts]), length
+
+
+def _is_rounding(suspect: Suspect) -> bool:
+    sample, own = suspect.even_sample, suspect.format
+    if not own.is_float or own.bits < 16 or sample.output.size < 8 or not np.isfinite(suspect.sample.error).all():
+        return False
+    sizes, length = _row_sizes(suspect)
+
+    def in_roundings(cells: Cells) -> Array:
+        size = np.maximum(sizes[cells.positions // length], np.abs(np.nan_to_num(cells.reference)))
+        return np.asarray(cells.signed / (own.unit_roundoff * np.maximum(size, own.min_normal)))
+
+    errors = in_roundings(sample)
+    # A level that a few bad cells do not raise.
+    level = float(np.quantile(np.abs(errors), 0.9)) / 1.6
+    if level > (_MOST_LEVEL if own.bits >= 32 else _MOST_NARROW_LEVEL):
+        return False
+    if suspect.mark(lambda cells: cells.fails & (np.abs(in_roundings(cells)) > _MOST_OVER_LEVEL * level)).any():
+        return False
+    # A bias is an error that keeps its sign, or follows the value's. Half a rounding of it is any constant's due.
+    signs = np.sign(np.nan_to_num(sample.reference))
+    spread = 5 * errors.std() / math.sqrt(min(errors.size, max(sizes.size, 16)))
+    if max(abs(errors.mean()), abs((errors * signs).mean())) > max(spread, 0.5):
+        return False
+    # Cells of the same size must fare alike, or the failing ones are a pattern.
+    wrong = suspect.sample.fails
+    small = np.abs(sample.reference) / sizes[sample.positions // length]
+    among = np.abs(suspect.sample.reference[wrong]) / sizes[suspect.sample.positions[wrong] // length]
+    peers = errors[small <= max(np.quantile(among, 0.9), np.quantile(small, 0.05))]
+    typical = np.median(np.abs(in_roundings(suspect.sample)[wrong]))
+    return bool(peers.size and typical <= _MOST_OVER_LEVEL * np.quantile(np.abs(peers), 0.75)) and not _is_patterned(
+        suspect
+    )
+
+
+def _is_patterned(suspect: Suspect) -> bool:
+    return bool(places.region(suspect.beyond)) and np.count_nonzero(suspect.beyond) > 0.5 * np.prod(
+        [np.count_nonzero(line) for line in places.lines(suspect.beyond)]
+    )
+
+
+def explain(suspect: Suspect) -> Iterator[Explanation]:
+    story = "the output is within ordinary rounding error, and the stated tolerance is tighter than that"
+    yield Explanation("rounding", ~suspect.beyond, story, "Allow a few ULP.")
+    if suspect.is_default and _is_rounding(suspect):
+        story = "the errors look like rounding at the size of the cells around them, with no bias and no pattern"
+        remedy = "For a sharper verdict, give opscope.run the inputs and a reference."
+        yield Explanation("rounding", suspect.beyond, story, remedy, permitted=True)

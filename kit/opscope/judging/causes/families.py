@@ -1,0 +1,83 @@
+"""The faults that the kernels of each family of ops are known for."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from ...formats import Array, Format
+from ...ops.contract.routes import accumulated
+from ...ops.elementwise.record import Elementwise
+from ...ops.exact import as_float, finite_magnitudes
+from ...ops.reduce.rows import Reduction
+from ...ops.window.conv import convolved
+from ..suspect import Explanation, Fault, Suspect
+from . import accumulators, elementwise, norm_formulas, norms, reductions, scans, softmax
+
+_SCALE_FIRST = "Scale the inputs first."
+
+
+def _reproduced_by(route: str, cause: str, story: str, remedy: str) -> Fault:
+    """The fault that one of the op's NumPy pitfall routes commits, where that route gives the same values."""
+    return lambda suspect: suspect.guess(cause, suspect.on_host(route), story, remedy, far_fetched=False)
+
+
+def _in_sequence(kernel: Callable[..., Array], suspect: Suspect, accumulator: Format) -> Iterator[tuple[str, Array]]:
+    yield "sequential", as_float(kernel(accumulator, suspect.call, np.asarray, *(x.array for x in suspect.call.inputs)))
+
+
+def _blame(suspect: Suspect) -> Iterator[Explanation]:
+    # Another kernel for the whole expression has no nodes to blame.
+    if suspect.truth and suspect.device and suspect.device.flushes_subnormals is not None and not suspect.plan:
+        trace = suspect.truth.op.structure(suspect.call, suspect.device, suspect.comparison.tolerance)
+        if found := trace.blame:
+            cells = suspect.reproduces(trace.nodes[-1].actual.astype(float))
+            yield Explanation(found.cause, cells, found.story, found.remedy, found.permitted)
+
+
+def numerical(suspect: Suspect) -> Iterator[Fault]:
+    if not suspect.truth or (suspect.index and not suspect.truth.op.shares_sums):
+        return
+    op = suspect.truth.op
+    if isinstance(op.structure, Reduction):
+        yield from reductions.faults_of(op.structure.recipe)
+    elif isinstance(op.structure, Elementwise):
+        own = [elementwise.explain_builtin, elementwise.explain_textbook]
+        # Where WGSL has no such builtin, the fault lies in the formula and not in the driver.
+        yield from own if op.structure.promise else own[::-1]
+        if op.inputs[-1].endswith("*") and op.bound:
+            yield accumulators.overflow(
+                "the sum", lambda *xs: np.asarray(sum(map(finite_magnitudes, xs))), _SCALE_FIRST
+            )
+    elif op.graph:
+        yield _blame
+    elif op.name.endswith("softmax"):
+        yield softmax.explain_unshifted
+    elif op.name.endswith("_normalization"):
+        yield norms.explain
+    elif op.name == "cumsum":
+        yield from scans.NUMERICAL
+    elif op.name == "average_pool" and (mean_size := op.magnitude):
+        taps = math.prod(suspect.call.attrs["kernel_shape"])
+        yield accumulators.overflow("the sum", lambda x, **attrs: mean_size(x, **attrs) * taps, _SCALE_FIRST)
+    elif op.magnitude:
+        yield accumulators.overflow("the sum" + " of products" * (len(suspect.inputs) > 1), op.magnitude, _SCALE_FIRST)
+        kernel = convolved if op.name == "conv" else partial(accumulated, op.structure)
+        yield accumulators.narrow(partial(_in_sequence, kernel))
+    elif op.name.startswith("scatter"):
+        yield accumulators.overflow("the running result", op.structure, "Scale the updates first.")
+        story = "where several updates go to one place, only the last of them counts"
+        yield _reproduced_by(
+            "racing", "lost_update", story, "Combine with atomics, or give each destination to one thread."
+        )
+    elif op.name.startswith("cast"):
+        story = "the value was rounded twice: to float16, onto a tie, and then to the target"
+        yield _reproduced_by("through_float16", "double_rounding", story, "Round once, from the source.")
+
+
+def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
+    name = suspect.truth.op.name if suspect.truth and suspect.truth.op.routes and not suspect.index else ""
+    yield from [norm_formulas.explain] * name.endswith("_normalization") + [scans.explain_lost_carry] * (
+        name == "cumsum"
+    )

@@ -1,0 +1,72 @@
+"""Subnormals taken as zero."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...formats import Array, Format, flush
+from .. import fit
+from ..comparison import Cells
+from ..noise import Noise
+from ..suspect import Explanation, Suspect
+
+
+def _vanished(within: Format, cells: Cells) -> Array:
+    return (
+        (cells.output == 0) & (cells.reference != 0) & (np.abs(cells.reference) < within.min_normal) & within.is_float
+    )
+
+
+def _flushing(suspect: Suspect, noise: Noise, narrow: bool) -> tuple[Array, Noise]:
+    """The reference and its noise, for inputs without their subnormals and with abrupt underflow."""
+    formats = [spec.format if narrow else spec.format.working for spec in suspect.call.specs]
+    flushed = [flush(x, own) for x, own in zip(suspect.inputs, formats, strict=True)]
+    same = all(np.array_equal(*pair, equal_nan=True) for pair in zip(flushed, suspect.inputs, strict=True))
+    truth = noise.truth if same else noise.truth.on(flushed)
+    # Measuring the noise again would cost many runs.
+    return truth.values[noise.index], replace(noise, truth=noise.truth if truth.op.stepwise else truth, flushes=True)
+
+
+def _reproduced(suspect: Suspect, within: Format, values: Array, noise: Noise, cells: Cells) -> Array:
+    predicted, slack = suspect.at(values, cells), noise.limit_at(cells.selection)
+    near = np.minimum(fit.distance(cells, predicted), fit.distance(cells, flush(predicted, within))) <= slack
+    # Flushing must make a difference, or a cell just past its tolerance would count.
+    matters = ~(np.abs(predicted - cells.reference) + slack - cells.allowed < cells.error / 4)
+    return _vanished(within, cells) | (cells.fails & near & matters)
+
+
+def explain(suspect: Suspect) -> Iterator[Explanation]:
+    known = suspect.device.flushes_subnormals if suspect.device else None
+    # A driver whose arithmetic keeps subnormals may still flush in the builtins that a user's shader calls.
+    if known is False and not (suspect.plan and suspect.plan.harness):
+        return
+    truth = suspect.truth
+    moves = bool(truth and truth.op.family == "move" and truth.op.is_exact)
+    formats = [suspect.format, *(spec.format for spec in (suspect.call.specs if truth else ()))]
+    for narrow in (False, True)[: 1 + any(one.bits < 32 for one in formats)]:
+        within = suspect.format if narrow else suspect.format.working
+        test = partial(_vanished, within)
+        if suspect.noise:
+            test = partial(_reproduced, suspect, within, *_flushing(suspect, suspect.noise, narrow))
+        if suspect.is_default and not test(suspect.sample).any():
+            continue
+        cells = suspect.mark(test)
+        # Where nothing is known of the device, one subnormal in the output shows that it keeps its inputs.
+        if (
+            known is None
+            and suspect.mark(lambda one, f=within: np.abs(flush(one.output, f)) < np.abs(one.output)).any()
+        ):  # type: ignore[misc]
+            cells = suspect.mark(partial(_vanished, within)) & (truth is not None and within is suspect.format.working)
+        # Nor does a zero prove flushing where the kernel lost larger values too.
+        if not known and ((suspect.comparison.output == 0) & suspect.beyond & ~cells).sum() > cells.sum():
+            continue
+        named = within if within.is_float or not truth else formats[1].working
+        yield Explanation(
+            "subnormal_flush",
+            cells,
+            f"values under {named.min_normal:.3g}, the subnormals of {named}, were taken as zero",
+            "Move the bits, not the values." if moves else "WGSL allows that. Scale the data up to keep them.",
+            permitted=not moves,
+        )

@@ -1,0 +1,82 @@
+"""Another formula than the op's: operands swapped or ignored, another attribute, or a neighbouring op."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...formats import Array
+from ...ops import OPS, Attribute, Op
+from ..suspect import Explanation, Suspect
+
+# Past this many elements, other ops are not tried.
+_SIBLINGS_UP_TO = 1 << 17
+
+
+def _alternatives(attribute: Attribute, value: Any) -> list[Any]:
+    if attribute.kind == "flag":
+        return [1 - value]
+    if attribute.kind == "float":
+        return [0.0, 1.0, -value, 10 * value, value / 10, *([] if attribute.required else [attribute.read(None)])]
+    if attribute.kind == "ints" and value and attribute.name != "axes":
+        return [value[::-1], (0,) * len(value), (1,) * len(value)]
+    return [*attribute.choices, *[None] * (attribute.kind == "number")]
+
+
+def _other_operands(suspect: Suspect, op: Op) -> Iterator[tuple[str, Array | None]]:
+    inputs = suspect.inputs
+    names = op.tensor_names(len(inputs))
+    for i, name in enumerate(names if len(inputs) > 1 else ()):
+        for neutral in (0, 1):
+            ignored = [*inputs[:i], np.full_like(inputs[i], neutral), *inputs[i + 1 :]]
+            yield (
+                f"the input `{name}` is ignored: the output is what {name} = {neutral} gives",
+                suspect.evaluate(ignored),
+            )
+        for j in (j for j in range(i) if inputs[j].shape == inputs[i].shape or op.elementwise):
+            swapped = [inputs[{i: j, j: i}.get(k, k)] for k in range(len(inputs))]
+            yield f"the inputs `{names[j]}` and `{name}` are swapped", suspect.evaluate(swapped)
+
+
+def explain_repeated(suspect: Suspect) -> Iterator[Explanation]:
+    """An input that is added, such as a bias, and added more than once."""
+    inputs, cell = suspect.inputs if suspect.truth and suspect.is_small else [], suspect.witnesses.positions[0]
+    for i in range(1, len(inputs)):
+        assert suspect.truth
+        without = suspect.evaluate([*inputs[:i], np.zeros_like(inputs[i]), *inputs[i + 1 :]])
+        if without is None or not without.any():
+            continue
+        share = suspect.reference - without
+        if 2 <= (times := np.rint((suspect.output - without).flat[cell] / share.flat[cell])) < np.inf:
+            story = f"the input {suspect.truth.op.tensor_names(len(inputs))[i]} is added {times:,.0f} times"
+            yield from suspect.guess("extra_terms", without + times * share, story, "Add it once, after the sum.")
+
+
+def _other_formulas(suspect: Suspect, op: Op) -> Iterator[tuple[str, Array | None]]:
+    inputs = suspect.inputs
+    for attribute in op.attributes:
+        value = suspect.call.attrs[attribute.name]
+        for other in (other for other in _alternatives(attribute, value) if other != value):
+            was, now = (f"{one:.6g}" if isinstance(one, float) else repr(one) for one in (value, other))
+            story = f"the output is what {attribute.name}={now} gives, and the case has {was}"
+            yield story, suspect.evaluate(inputs, **{attribute.name: other})
+    if inputs[0].shape == suspect.output.shape:
+        yield "the output is a plain copy of the input", inputs[0]
+    for sibling in OPS.values() if max(x.size for x in inputs) <= _SIBLINGS_UP_TO else ():
+        related = sibling.family == op.family or (sibling.elementwise and op.elementwise)
+        if related and sibling is not op and len(sibling.tensor_names(len(inputs))) >= sibling.required_tensors:
+            yield f"the output is {sibling.name}, {sibling.formula}", suspect.evaluate(inputs, sibling)
+
+
+def _explain(
+    guesses: Callable[[Suspect, Op], Iterator[tuple[str, Array | None]]], suspect: Suspect
+) -> Iterator[Explanation]:
+    if not suspect.truth or not suspect.is_small:
+        return
+    remedy = f"Check the kernel against {suspect.truth.op.formula or 'the reference'}."
+    for story, predicted in guesses(suspect, suspect.truth.op):
+        yield from suspect.guess("wrong_formula", predicted, story, remedy)
+
+
+explain_operands, explain = partial(_explain, _other_operands), partial(_explain, _other_formulas)

@@ -1,0 +1,80 @@
+"""A result or inputs that went through a narrower format, or were rounded toward zero."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from ...formats import FLOAT16, FLOAT32, FORMATS, Array, Format, convert, round_to, widen
+from ..comparison import Cells, same_value
+from ..suspect import Explanation, Suspect
+
+_NARROWER = (FORMATS["bfloat16"], FLOAT16, FLOAT32)
+# What tensor cores make of float32 operands.
+_TF32 = replace(FLOAT32, name="TF32", mantissa_bits=10)
+
+
+def _through(narrow: Format, cells: Cells) -> Array:
+    fits = same_value(widen(convert(cells.output, narrow)), cells.output)
+    close = cells.error <= 2 * narrow.spacing(cells.reference) + cells.allowed
+    return same_value(cells.output, widen(convert(cells.reference, narrow))) | (fits & close)
+
+
+def explain(suspect: Suspect) -> Iterator[Explanation]:
+    sample, remedy = suspect.sample, f"Keep the computation in {suspect.format}."
+    for narrow in (one for one in _NARROWER if one.mantissa_bits < suspect.format.mantissa_bits):
+        finite = sample.output[np.isfinite(sample.output)]
+        if np.isinf(sample.output).any() and finite.size and _through(narrow, sample).all():
+            story = f"the result went through {narrow}, which ends at {narrow.max:.5g}"
+            yield Explanation("overflow", np.isinf(suspect.comparison.output), story, remedy)
+        # Round numbers fit any format, so a few values prove nothing.
+        if np.unique(finite).size >= 4:
+            story = f"the result went through {narrow}: every output is a {narrow} value near the reference"
+            yield from suspect.if_everywhere("low_precision", partial(_through, narrow), story, remedy)
+
+
+def explain_truncation(suspect: Suspect) -> Iterator[Explanation]:
+    few = suspect.witnesses
+    if (
+        not suspect.format.is_float
+        or np.count_nonzero(np.abs(few.output) < np.abs(few.reference)) < 0.8 * few.output.size
+    ):
+        return
+    for target in (one for one in dict.fromkeys([suspect.format, *_NARROWER]) if one.bits <= suspect.format.bits):
+        story = f"the result is cut off toward zero in {target}, so every error has one direction"
+        predicted = partial(lambda to, cells: widen(round_to(cells.reference, to, "toward_zero")), target)
+        for found in suspect.guess("truncation", predicted, story, "Round to nearest."):
+            # WGSL lets a driver round its own formats either way.
+            yield replace(
+                found, permitted=bool(suspect.plan) and target is suspect.format and target in (FLOAT16, FLOAT32)
+            )
+
+
+def _with_fewer_bits(x: Array, narrow: Format, mode: str) -> Array:
+    steps = x / narrow.spacing(x)
+    whole = np.rint(steps) if mode == "even" else np.trunc(steps + np.copysign(0.5, x) * (mode == "away"))
+    return np.where(np.isfinite(x), whole * narrow.spacing(x), x)
+
+
+def explain_inputs(suspect: Suspect) -> Iterator[Explanation]:
+    few, formats = suspect.witnesses, [spec.format for spec in suspect.call.specs] if suspect.truth else []
+    if (
+        not suspect.format.is_float
+        or not suspect.is_small
+        or np.median(few.error) > 0.2 * np.median(np.abs(few.reference))
+    ):
+        return
+    for narrow, mode in (
+        (_TF32, "away"),
+        (_TF32, "zero"),
+        (FLOAT16, "even"),
+        (_NARROWER[0], "even"),
+        (_NARROWER[0], "zero"),
+    ):
+        wider = [i for i, one in enumerate(formats) if one.mantissa_bits > narrow.mantissa_bits]
+        for chosen in [wider] * bool(wider) + [[i] for i in wider] * (len(wider) > 1):
+            inputs = [_with_fewer_bits(x, narrow, mode) if i in chosen else x for i, x in enumerate(suspect.inputs)]
+            which = f"the input `{suspect.names[chosen[0]]}` is" if len(chosen) == 1 else "the inputs are"
+            story = f"{which} {'cut off' if mode == 'zero' else 'rounded'} to the {narrow.mantissa_bits + 1} bits of {narrow}"
+            yield from suspect.guess("low_precision", suspect.evaluate(inputs), story, "Keep the operands' own format.")

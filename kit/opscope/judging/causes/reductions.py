@@ -1,0 +1,98 @@
+"""How reductions go wrong."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ...formats import FORMATS, Array, Format, widen
+from ...ops.reduce.numpy_routes import summed
+from ...ops.reduce.rows import Recipe, Reduction, Rows
+from ..suspect import Explanation, Fault, Suspect
+from .accumulators import narrow, overflow
+
+
+def _simulated(recipe: Recipe, suspect: Suspect, accumulator: Format, order: str) -> Array:
+    rows, x = Rows.of_call(suspect.call), suspect.call.inputs[0].array
+    return rows.apply(lambda matrix: summed(recipe, matrix, order, accumulator, np.asarray), x)
+
+
+def _in_narrow_orders(recipe: Recipe, suspect: Suspect, accumulator: Format) -> Iterator[tuple[str, Array]]:
+    for order in ("sequential", "pairwise", "tree"):
+        yield order, widen(_simulated(recipe, suspect, accumulator, order))
+
+
+def _integer_wrap(recipe: Recipe, suspect: Suspect) -> Iterator[Explanation]:
+    for bits in () if suspect.format.is_float else (64, 32, 16, 8):
+        accumulator = FORMATS[f"{suspect.format.kind}{bits}"]
+        story = f"the sum wrapped around in its {accumulator} accumulator, which ends at {accumulator.max:,}"
+        predicted = _simulated(recipe, suspect, accumulator, "pairwise")
+        yield from suspect.guess("integer_wrap", predicted, story, "Accumulate in more bits.", far_fetched=False)
+
+
+def explain_lost_squares(suspect: Suspect) -> Iterator[Explanation]:
+    reduction = suspect.truth.op.structure if suspect.truth else None
+    if not isinstance(reduction, Reduction) or reduction.recipe.finish != "sqrt" or not suspect.format.is_float:
+        return
+    for squared_in in dict.fromkeys([suspect.format.working, suspect.format]):
+        # Each square is off by up to half the smallest subnormal, which the root magnifies.
+        lost = Rows.of_call(suspect.call).terms * squared_in.min_subnormal
+        cells = np.abs(np.square(suspect.output) - np.square(suspect.reference)) <= lost
+        story = f"the squares are too small for {squared_in}, which ends at {squared_in.min_subnormal:.3g}"
+        yield Explanation("underflow", cells & suspect.beyond, story, "Scale the terms before squaring them.")
+
+
+def _product_from_zero(suspect: Suspect) -> Iterator[Explanation]:
+    story = "every product is 0, as when it starts from 0"
+    if (np.abs(suspect.reference) > 1e-10).any():
+        yield from suspect.guess("wrong_start", 0.0, story, "Start from 1.", far_fetched=False)
+
+
+def _lost_nan(suspect: Suspect) -> Iterator[Explanation]:
+    rows = Rows.of_call(suspect.call)
+    if suspect.format.is_float:
+        yield Explanation(
+            "special_values",
+            np.isnan(suspect.reference)
+            & rows.apply(lambda matrix, y: (matrix == y[:, None]).any(-1), suspect.inputs[0], suspect.output),
+            "a NaN in the row was lost: the output is one of the row's numbers",
+            "Test for NaN by its bits; a driver's max and min may drop it.",
+        )
+
+
+def _peak(measure: Callable[[Array], Array]) -> Callable[..., Array]:
+    def peak(x: Array, **attrs: Any) -> Array:
+        return Rows.of(x.shape, attrs).apply(lambda rows: np.where(np.isfinite(rows), measure(rows), 0).sum(-1), x)
+
+    return peak
+
+
+def _exp_underflow(suspect: Suspect) -> Iterator[Explanation]:
+    rows, working = Rows.of_call(suspect.call), suspect.format.working
+    peak = rows.apply(lambda matrix: matrix.max(-1, initial=-np.inf), suspect.inputs[0])
+    yield Explanation(
+        "underflow",
+        (np.exp(peak) < working.min_normal) & (suspect.output == -np.inf),
+        f"every exp(x) of the row is too small for {working}, so the sum is 0",
+        "Subtract the row's maximum before exp.",
+    )
+
+
+def faults_of(recipe: Recipe) -> tuple[Fault, ...]:
+    if recipe.selects:
+        return (_lost_nan,)
+    if recipe.combine == "log_sum_exp":
+        return overflow("exp(x)", _peak(np.exp), "Subtract the row's maximum before exp."), _exp_underflow
+    if recipe.combine == "product":
+        return (_product_from_zero,)
+    squares = recipe.term == "square"
+    return (
+        overflow(
+            "the sum of squares" if squares else "the sum",
+            _peak(np.square if squares else np.abs),
+            "Scale the terms before adding them.",
+        ),
+        narrow(partial(_in_narrow_orders, recipe)),
+        partial(_integer_wrap, recipe),
+    )

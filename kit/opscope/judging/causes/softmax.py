@@ -1,0 +1,33 @@
+"""A softmax that does not subtract the row's maximum."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from ..suspect import Explanation, Suspect
+from .accumulators import ruined
+
+_REMEDY = "Subtract the row's maximum before exp."
+
+
+def explain_unshifted(suspect: Suspect) -> Iterator[Explanation]:
+    assert suspect.truth
+    rows, limits, x = suspect.truth.op.structure(suspect.call), suspect.format.working, suspect.inputs[0]
+    if np.abs(x).max() + math.log(rows.terms) < min(16, math.log(suspect.format.max)) or np.abs(x).max() < 6:
+        return
+    values = rows.matrix(x)
+    sums = np.exp(np.where(values < np.inf, values, 0)).sum(-1, keepdims=True)
+    sums, lost = rows.restore(np.broadcast_to(sums, values.shape)), ruined(suspect.output)
+    for narrowest in dict.fromkeys([limits, suspect.format]):
+        story = f"exp(x) overflowed on the way: {narrowest} ends at exp({math.log(narrowest.max):.1f})"
+        yield Explanation("overflow", lost & (sums > narrowest.max), story, _REMEDY)
+    story = f"without the row's maximum, exp(x) falls under the normal numbers of {limits}"
+    tiny = np.isfinite(suspect.reference) & (x < math.log(limits.min_normal)) & (sums > 0) & (sums < 1)
+    if tiny.any() and (predicted := suspect.on_host("naive")) is not None:
+        yield Explanation("underflow", tiny & (lost | suspect.reproduces(predicted)), story, _REMEDY)
+    if (suspect.reference < 0).any() and (predicted := suspect.on_host("naive")) is not None:
+        # log(sum) is as large as the logits, so its rounding error is too.
+        cells = (np.log(sums) > 16) & suspect.reproduces(predicted, 4 * limits.spacing(np.log(sums)))
+        story = "x − log Σ exp(x) subtracts two large numbers that nearly agree"
+        yield Explanation("cancellation", cells, story, _REMEDY)

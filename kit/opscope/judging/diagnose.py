@@ -1,0 +1,121 @@
+"""Tries the hypotheses in their order, and turns those that hold into findings."""
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from .. import progress
+from ..formats import Array
+from . import dependence, fit
+from .causes import catalogue, noise_level
+from .excuses import Excuses
+from .finding import Finding, finding_of
+from .noise import MULTIPLE
+from .suspect import Explanation, Fault, Suspect
+
+# A hypothesis with this gain ends the search. A later one replaces an earlier one only if it fits twice as well.
+_DECISIVE_GAIN, _BETTER = 16, 2
+# In float32, the bias of a long sum can pass for a small bug, so there a fit inside the noise must be closer.
+_GAIN_OVER_SUMS, _GAIN_OVER_BIASED_SUMS = 8, 100
+
+
+def _tried(suspect: Suspect, faults: Iterable[Fault]) -> Iterator[Explanation]:
+    for fault in faults:
+        progress.report("Looking for the cause")
+        yield from fault(suspect)
+
+
+def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
+    """A bug whose every cell could be rounding. Noise has no direction, so the error must stay as the inputs move."""
+    noise, sample, reruns = excuses.noise, suspect.sample, suspect.reruns
+    if not suspect.kernel or not suspect.format.is_float or noise.truth.op.is_exact or not suspect.wrong.any():
+        return None
+    is_plain = np.mean(np.square(np.nan_to_num(sample.excess / noise.least(sample.selection)).clip(-1e3, 1e3))) < 1
+    # Most correct kernels end here, at the cost of a look at the sample or of one more run.
+    if found := next(_tried(suspect, catalogue.ROUNDING_MODES), None):
+        return found if reruns.persists(3) else None
+    if is_plain and (noise.unit.bits >= 32 or not suspect.is_beyond):
+        return None
+    best, persists = None, reruns.persists(3)
+    is_wide = noise.unit.bits >= 32
+    for found in _tried(suspect, catalogue.logic_bugs(suspect) if persists else catalogue.SMALL_SCALES):
+        least = (
+            _GAIN_OVER_BIASED_SUMS if is_wide and excuses.growth > MULTIPLE else _GAIN_OVER_SUMS if is_wide else fit.LEAST_GAIN
+        )
+        if found.gain and found.gain >= (_BETTER * best.gain if best and best.gain else least):
+            best = found
+            if found.gain >= _DECISIVE_GAIN:
+                break
+    if best and reruns.persists() and (not is_wide or reruns.keeps_size()):
+        return best
+    if is_wide or suspect.is_beyond:
+        return None
+    if persists and excuses.is_biased:
+        story = "the error is small, but it is no rounding noise: it stays as it is when the inputs move"
+        unknown = Explanation("unexplained", np.ones(suspect.shape, bool), story, "Look for a pattern in the heatmap.")
+        return next(dependence.explain(suspect), unknown)
+    if excuses.is_noisy:
+        found = chain(_tried(suspect, catalogue.numerical(suspect)), noise_level.explain(suspect, excuses))
+        return next((one for one in found if one.gain), None)
+    return None
+
+
+class _Claims:
+    """Each failing cell goes to the first explanation that reproduces it."""
+
+    def __init__(self, suspect: Suspect) -> None:
+        self.suspect, self.open = suspect, suspect.comparison.failing.copy()
+        self.found: list[tuple[Explanation, Array]] = []
+        self.has_bug = False
+
+    def add(self, explanation: Explanation, scope: Array | bool = True) -> None:
+        claimed = self.open & explanation.cells & scope
+        if claimed.any():
+            self.found.append((explanation, np.asarray(claimed)))
+            self.open &= ~claimed
+            self.has_bug |= explanation.gain is not None
+
+    def search(self, faults: Iterable[Fault], scope: Array | bool = True) -> None:
+        """Of the faults that would touch the whole output, only the best counts, and none once one has."""
+        best = None
+        for found in _tried(self.suspect, faults) if (self.open & scope).any() else ():
+            if found.gain is None:
+                self.add(found, scope)
+            elif not self.has_bug and found.gain >= (_BETTER * best.gain if best and best.gain else 0):
+                best = found
+            if (best and best.gain and best.gain >= _DECISIVE_GAIN) or not (self.open & scope).any():
+                break
+        if best:
+            self.add(best)
+
+
+def diagnose(suspect: Suspect) -> list[Finding]:
+    """The findings for one output, the one that explains the most cells first. A correct output has none."""
+    excuses = Excuses(suspect) if suspect.noise else None
+    with np.errstate(all="ignore"):
+        if not suspect.comparison.summary.failures:
+            found = _inside_noise(suspect, excuses) if excuses and suspect.is_default else None
+            return [finding_of(suspect, found, suspect.mark(lambda cells: cells.excess != 0))] if found else []
+        claims = _Claims(suspect)
+        claims.search(catalogue.FIRST)
+        if not claims.open.any():
+            pass
+        elif excuses and excuses.cover_everything:
+            claims.search(catalogue.DRIVER, suspect.beyond)
+            if claims.open.any() and (found := _inside_noise(suspect, excuses)):
+                claims.add(found)
+        else:
+            claims.search(chain(catalogue.numerical(suspect), catalogue.logic_bugs(suspect)), suspect.beyond)
+            if not claims.has_bug:
+                claims.search(catalogue.last_resorts(suspect, excuses), suspect.beyond)
+        claims.search(catalogue.excused(excuses))
+        story = "no known fault reproduces these values"
+        claims.add(Explanation("unexplained", claims.open, story, "Look for a pattern in the heatmap."))
+        findings = [finding_of(suspect, *claim) for claim in claims.found]
+    # A wrong index also leaves cells unwritten, and what is permitted is of less use than what is wrong.
+    misplaced = any(finding.cause == "wrong_layout" for finding in findings)
+    return sorted(
+        findings,
+        key=lambda one: (misplaced and one.cause == "unwritten_output", one.permitted, -np.count_nonzero(one.where)),
+    )

@@ -1,0 +1,186 @@
+"""Misses that a conforming kernel may make: by the order of its sums, or by the steps of the op's own formula."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ..formats import Array
+from ..ops.elementwise.record import Elementwise
+from ..ops.error_model import hypot
+from .comparison import Cells
+from .noise import MULTIPLE, flat_cells
+from .orders import order_growth
+from .suspect import Explanation, Suspect
+
+# Terms this many times larger than their sum are worth a word.
+_CANCELLING = 1000
+# How much worse than the orders that were replayed an unknown one is believed to be.
+_MARGIN = 4
+# An error that stays when the inputs move, or a level of noise, is too much for rounding past these standard deviations.
+_MOST_BIAS, _MOST_LEVEL = 1.5, 1.2
+
+
+@dataclass(frozen=True)
+class Excuse:
+    cause: str
+    covers: Callable[[Cells], Array]
+    story: str
+    remedy: str
+
+
+def _rms(values: Array) -> float:
+    return math.sqrt(np.mean(np.square(values))) if values.size else 0.0
+
+
+class Excuses:
+    """For the output of a run."""
+
+    def __init__(self, suspect: Suspect) -> None:
+        assert suspect.noise
+        self.suspect, self.noise, self.op = suspect, suspect.noise, suspect.noise.truth.op
+
+    @cached_property
+    def growth(self) -> float:
+        """What real orders lose on these inputs, in standard deviations of the model."""
+        return order_growth(self.suspect) if self.noise.spread and self.noise.depth is None else 0.0
+
+    def _within_noise(self, cells: Cells) -> Array:
+        return np.asarray(~cells.fails | (cells.error <= self.noise.limit_at(cells.selection, capped=False)))
+
+    def _by_order(self, cells: Cells) -> Array:
+        """The worst case alone would excuse real bugs in a long sum, so a real order must come near too."""
+        reach = np.minimum(
+            _MARGIN * self.growth * self.noise.sum_sigma(cells.selection), 2 * self.noise.worst_case(cells.selection)
+        )
+        return np.asarray(
+            cells.error <= self.noise.limit_at(cells.selection, capped=False, at_least=reach + cells.allowed)
+        )
+
+    def _of_sums(self) -> Iterator[Excuse]:
+        magnitude = None if self.suspect.index else self.noise.truth.magnitude
+        covers = self._by_order if self.growth else self._within_noise
+        if magnitude is not None:
+            yield Excuse(
+                "summation_order",
+                lambda cells: (
+                    covers(cells) & (self.suspect.at(magnitude, cells) > _CANCELLING * np.abs(cells.reference))
+                ),
+                "large terms cancel, so the order of the additions decides which small ones survive",
+                "Keep one order, or sum in a wider format.",
+            )
+        else:
+            story = "the inputs nearly cancel, so their last digits leave few of the result's determined"
+            yield Excuse(
+                "cancellation",
+                lambda cells: cells.fails & self._within_noise(cells),
+                story,
+                "Compute in a wider format.",
+            )
+        story = "every addition rounds, and in this order they lose more than the tolerance allows"
+        yield Excuse("summation_order", covers, story, "Sum pairwise, or in a wider format.")
+
+    def _of_activation(self, record: Elementwise) -> Iterator[Excuse]:
+        def covers(cells: Cells) -> Array:
+            assert record.cancels
+            size = record.cancels(self.suspect.at(self.suspect.inputs[0], cells))
+            # A float32 erf or exp may be a few ULP off, and each narrow step one rounding.
+            unit = 8 * self.noise.model.u + 2 * self.suspect.format.unit_roundoff * (self.suspect.format.bits == 16)
+            return np.asarray(cells.error <= cells.allowed + unit * size)
+
+        text = record.textbook.text if record.textbook else record.formula
+        story = f"in {text}, terms that are larger than the result round away its low digits"
+        yield Excuse("cancellation", covers, story, "Use a form that stays accurate over the whole domain.")
+
+    def _formula_limit(self, cells: Cells) -> Array:
+        if not self.noise.spread:
+            return np.asarray(self.suspect.at(self.noise.truth.sensitivity.formula_limits[self.suspect.index], cells))
+        return self.noise.limit_at(cells.selection, capped=False, at_least=self.noise.formula_limit(cells.selection))
+
+    @cached_property
+    def _row_limits(self) -> Array:
+        limit = np.nan_to_num(np.atleast_1d(self.suspect.limit), posinf=0)
+        limit = limit if limit.shape[-1] >= 8 else limit.reshape(*[1] * (limit.ndim - 1), -1)
+        return np.asarray(np.sqrt(np.square(limit).mean(-1, keepdims=True)))
+
+    def _by_neighbours(self, cells: Cells) -> Array:
+        """A kernel may use another formula than the reference, such as a transform that mixes neighbouring cells."""
+        is_noise = self.noise.unit.bits >= 32 and self.suspect.reruns.persists() is False
+        typical = flat_cells(self._row_limits, self.suspect.shape or (1,), cells.selection)
+        return np.asarray(cells.error <= typical * (_MARGIN if is_noise else 1))
+
+    def _of_reference(self) -> Iterator[Excuse]:
+        if self.is_biased:
+            return
+        story = "a rounding after each step of the reference's own formula moves these cells that far"
+        smooth = bool(self.noise.spread and np.ndim(self.noise.spread.steps))
+        remedy = "Rearrange the formula, or keep more of its steps in float32." * smooth
+        yield Excuse(
+            "cancellation" if smooth else "rounding",
+            lambda cells: cells.error <= self._formula_limit(cells),
+            story,
+            remedy,
+        )
+        if smooth and not self.is_noisy:
+            story = "the error is what rounding makes at the size of the cells around these"
+            yield Excuse("rounding", self._by_neighbours, story, "")
+
+    @cached_property
+    def all(self) -> list[Excuse]:
+        found = list(self._of_sums()) if self.noise.spread else []
+        if isinstance(record := self.op.structure, Elementwise) and record.cancels and self.suspect.format.is_float:
+            found += self._of_activation(record)
+        # An expression's nodes are judged one by one, which says more.
+        return found + list(self._of_reference()) if self.op.stepwise and self.suspect.kernel else found
+
+    @cached_property
+    def cover_everything(self) -> bool:
+        sample = self.suspect.sample
+        return bool(np.any([~sample.fails, *(excuse.covers(sample) for excuse in self.all)], 0).all())
+
+    def _in_sigmas(self, errors: Array, *, refined: bool = False) -> Array:
+        cells = self.suspect.sample
+        sigma = self._formula_limit(cells) / MULTIPLE if refined else self.noise.sigma(cells.selection)
+        sigma = np.broadcast_to(hypot(sigma, np.minimum(cells.spacing, cells.allowed) / MULTIPLE), errors.shape)
+        typical = np.median(sigma) or sigma.mean()
+        return np.nan_to_num(errors / (np.maximum(sigma, typical) + 1e-300), posinf=0, neginf=0).clip(-1e9, 1e9)
+
+    @cached_property
+    def is_biased(self) -> bool:
+        """Whether the part of the error that stays when the inputs move is more than any one rounding could make."""
+        suspect = self.suspect
+        among = suspect.wrong if suspect.is_beyond else slice(None)
+
+        def holds(refined: bool) -> bool:
+            first = self._in_sigmas(suspect.sample.signed, refined=refined)[among]
+            later = (self._in_sigmas(cells.signed, refined=refined)[among] for cells in suspect.reruns.moved(8))
+            return all(np.mean(first * other) > max(_MOST_BIAS**2, 0.2 * np.mean(first**2)) for other in later)
+
+        return bool(suspect.reruns.persists()) and holds(False) and (not self.op.stepwise or holds(True))
+
+    @cached_property
+    def is_noisy(self) -> bool:
+        """Whether the errors, over the whole output and in further runs, are larger than correct rounding makes."""
+        suspect, noise = self.suspect, self.noise
+        most = _MOST_LEVEL if noise.unit.bits < 32 else MULTIPLE
+
+        def holds(refined: bool) -> bool:
+            def is_high(cells: Cells) -> bool:
+                return _rms(self._in_sigmas(cells.excess, refined=refined)) > most
+
+            enough = suspect.is_beyond or suspect.sample.output.size >= 32
+            return enough and is_high(suspect.sample) and all(map(is_high, suspect.reruns.moved(3)))
+
+        return bool(noise.spread) and holds(False) and (not self.op.stepwise or holds(True))
+
+    def explain(self, suspect: Suspect) -> Iterator[Explanation]:
+        if not self.noise.spread or self.op.terms(suspect.call) < 3:
+            story = "the output is within ordinary rounding error, and the stated tolerance is tighter than that"
+            yield Explanation("rounding", ~suspect.beyond, story, "Allow a few ULP.", permitted=True)
+        for excuse in self.all:
+            if excuse.covers(suspect.sample)[suspect.wrong].any() or not suspect.is_default:
+                yield Explanation(
+                    excuse.cause, suspect.mark(excuse.covers), excuse.story, excuse.remedy, permitted=True
+                )

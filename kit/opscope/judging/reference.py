@@ -1,0 +1,141 @@
+"""The right answer to one call, and the sizes that its noise follows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import progress
+from ..devices import Tensor
+from ..formats import FLOAT64, Array, convert, widen
+from ..ops.error_model import Spread
+from ..ops.op import Call, Op, as_tuple
+from ..ops.operations import Watch
+from .sensitivity import Sensitivity
+
+# The most terms for which a float64 output gets a reference wider than float64.
+WIDE_LIMIT = 1 << 16
+
+
+class Reference:
+    """`values` has one float64 or 64-bit integer array for each output."""
+
+    def __init__(self, op: Op, call: Call) -> None:
+        self.op, self.call = op, call
+        self._notes: list[str] = []
+        self.residuals: list[Array | None] = [None] * len(call.outputs)
+        progress.report("Computing the reference")
+        # A user's reference has run already, to give the outputs' shapes.
+        known = [spec.values for spec in call.outputs if op.stepwise and spec.values is not None]
+        self.returns_float32 = any(y.dtype == np.float32 for y in known)
+        self.values = self._settled(known or self.apply(op.reference, *call.widened()), self._notes)
+        self._has_more_digits = call.outputs[0].format is not FLOAT64
+        # A conversion's reference is exact already.
+        if not op.is_exact and not self._has_more_digits and op.family != "convert":
+            self._go_wider()
+
+    @property
+    def is_wider(self) -> bool:
+        """Whether its own rounding errors are negligible beside a kernel's."""
+        return self._has_more_digits and not (self.op.stepwise and self.sensitivity.is_float32)
+
+    @property
+    def notes(self) -> list[str]:
+        return self._notes + (self.sensitivity.notes if self.op.stepwise else [])
+
+    def on(self, inputs: Sequence[Array]) -> "Reference":
+        """The reference of the same call, for other widened inputs."""
+        tensors = (Tensor.of(convert(x, spec.format)) for x, spec in zip(inputs, self.call.specs, strict=True))
+        outputs = (replace(spec, values=None) for spec in self.call.outputs)
+        return Reference(self.op, replace(self.call, inputs=tuple(tensors), outputs=tuple(outputs)))
+
+    def evaluate(self, inputs: Sequence[Array]) -> list[Array]:
+        """The values for other widened inputs."""
+        return self._settled(self.apply(self.op.reference, *inputs), [])
+
+    def unrounded(self, inputs: Sequence[Array], watch: Watch | None = None) -> list[Array]:
+        """As float64, with each operation on the way shown to `watch`."""
+        assert self.op.stepwise
+        outputs = self.apply(self.op.stepwise, watch, *inputs) if watch else self.apply(self.op.reference, *inputs)
+        return [np.asarray(y, float).reshape(spec.shape) for y, spec in zip(outputs, self.call.outputs, strict=True)]
+
+    def _settled(self, outputs: Sequence[Any], notes: list[str]) -> list[Array]:
+        """Integers wrap into the output's range."""
+        values = []
+        for spec, exact in zip(self.call.outputs, outputs, strict=True):
+            exact = np.asarray(exact).reshape(spec.shape)
+            if spec.format.is_float:
+                # An exact op's answer is a value of the output format, such as a rounded constant.
+                values.append(convert(convert(exact, spec.format) if self.op.is_exact else exact, FLOAT64))
+                continue
+            values.append(np.array(widen(convert(exact, spec.format))))
+            if exact.dtype.kind == "f":
+                # An infinite answer, such as the maximum of nothing, is the end of the range.
+                values[-1][exact == np.inf], values[-1][exact == -np.inf] = spec.format.max, spec.format.min
+            if exact.dtype.kind in "iuO" and (wrapped := np.count_nonzero(values[-1] != exact)):
+                notes.append(f"{wrapped:,} of the exact results do not fit {spec.format}, so they wrap around.")
+        return values
+
+    @cached_property
+    def sensitivity(self) -> Sensitivity:
+        return Sensitivity(self)
+
+    @cached_property
+    def spreads(self) -> Sequence[Spread]:
+        """For each output, the sizes that its noise follows: as the op states them, or else as measured."""
+        if self.op.spread:
+            values = self.values[0] if len(self.values) == 1 else tuple(self.values)
+            return self.apply(self.op.spread, values, *self.call.widened())
+        return self.sensitivity.spreads if self.op.stepwise else ()
+
+    @cached_property
+    def magnitude(self) -> Array | None:
+        """`sum(|terms|)` for each element of the first output, where the op sums."""
+        return self.apply(self.op.magnitude, *self.call.widened())[0] if self.op.magnitude else None
+
+    @cached_property
+    def sums_exactly(self) -> bool:
+        """Whether the terms are whole numbers so small that no partial sum rounds, in any order."""
+        output = self.call.outputs[0].format
+        if not self.op.plain_sum or not output.is_float:
+            return False
+        whole = all(np.array_equal(x, np.trunc(x)) for x in self.call.widened())
+        return whole and bool(np.all(self.magnitude is not None and self.magnitude <= 1 / output.working.unit_roundoff))
+
+    def apply(
+        self, function: Callable[..., Any], /, *arguments: Any, op: Op | None = None, **changes: Any
+    ) -> tuple[Any, ...]:
+        """One of an op's functions, with the call's attributes: those of them that another `op` shares."""
+        attrs = dict(self.call.attrs) | changes
+        if op:
+            shared = {name: value for name, value in attrs.items() if op.attribute(name)}
+            attrs = op.all_attrs(shared, self.call.inputs[0].format)
+        if (op or self.op).wants_formats:
+            attrs |= {"formats": [x.format for x in self.call.inputs], "to": self.call.outputs[0].format}
+        with np.errstate(all="ignore"):
+            return as_tuple(function(*arguments, **attrs))
+
+    def _go_wider(self) -> None:
+        if not self.op.widens:
+            self._notes.append("This reference runs in float64, so it is no better than a float64 output.")
+            return
+        if self.call.outputs[0].size * (1 if self.op.shares_sums else self.op.terms(self.call)) > WIDE_LIMIT:
+            self._notes.append(
+                f"Past {WIDE_LIMIT:,} terms the reference is float64 too: it is no better than the "
+                "output, and the derived tolerance allows for the errors of both."
+            )
+            return
+        self._has_more_digits = True
+        from ..formats.wide import from_wide, to_wide  # mpmath loads only when float64 is judged.
+
+        inputs = [to_wide(x) if x.dtype == np.float64 else x for x in self.call.widened()]
+        for index, exact in enumerate(self.apply(self.op.reference, *inputs)):
+            plain = self.values[index]
+            if plain.dtype == np.float64:
+                high, low = (part.reshape(plain.shape) for part in from_wide(exact))
+                # mpmath has one zero, so the sign of a zero, and of its reciprocal, comes from float64.
+                signless = ((high == 0) & (plain == 0)) | (np.isinf(high) & np.isinf(plain))
+                self.values[index] = np.where(signless, plain, high)
+                self.residuals[index] = low

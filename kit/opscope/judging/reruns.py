@@ -1,0 +1,101 @@
+"""A kernel and its reference run again on other inputs.
+
+Rounding errors are drawn anew when the inputs move a little, and a bug's errors stay much as they were.
+"""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import progress
+from ..cases import Tolerance
+from ..formats import Array
+from .comparison import Cells, Comparison
+from .sensitivity import uniform
+
+if TYPE_CHECKING:
+    from .suspect import Suspect
+
+# From widened inputs: those inputs as the kernel's dtypes and layouts hold them, and its output.
+Kernel = Callable[[Sequence[Array]], tuple[list[Array], Array]]
+
+MOST_RUNS, MOST_SECONDS = 200, 20.0
+_MOVED_RUNS, _MOVE = 8, 0.04
+_AGREEMENT = 0.4
+
+
+@dataclass(frozen=True)
+class Rerun:
+    output: Array
+    reference: Array
+
+
+class Reruns:
+    def __init__(self, suspect: "Suspect") -> None:
+        self._suspect, self._runs, self._seconds = suspect, 0, 0.0
+        self._moved: list[Cells] = []
+
+    def on(self, inputs: Sequence[Array]) -> Rerun | None:
+        """None where the kernel cannot or may not be run, or where either refuses these inputs."""
+        suspect, began = self._suspect, time.perf_counter()
+        if not suspect.kernel or not suspect.truth or self._runs >= MOST_RUNS or self._seconds > MOST_SECONDS:
+            return None
+        progress.report("Running the kernel on other inputs")
+        try:
+            held, output = suspect.kernel(inputs)
+            return Rerun(output, suspect.truth.evaluate(held)[suspect.index])
+        except Exception:  # A user's functions may raise anything.
+            return None
+        finally:
+            self._runs, self._seconds = self._runs + 1, self._seconds + time.perf_counter() - began
+
+    @cached_property
+    def movable(self) -> list[int]:
+        truth = self._suspect.truth
+        if truth and truth.op.stepwise:
+            return truth.sensitivity.movable
+        return [i for i, x in enumerate(self._suspect.inputs) if x.dtype.kind == "f"]
+
+    def moved(self, count: int) -> Iterator[Cells]:
+        """The sample's cells, for inputs that have shrunk by a few percent: all alike, and each value by itself."""
+        suspect = self._suspect
+        for run in range(count if self.movable else 0):
+            if run == len(self._moved):
+                common = 1 - _MOVE * (0.5 + (run + 1) * 0.618 % 1)
+                inputs = [
+                    x * (common + _MOVE / 2 * uniform(x.shape, 1000 + 31 * run + i)) if i in self.movable else x
+                    for i, x in enumerate(suspect.inputs)
+                ]
+                if (rerun := self.on(inputs)) is None:
+                    return
+                output, reference = (y.reshape(-1)[suspect.sample.selection] for y in (rerun.output, rerun.reference))
+                self._moved.append(Comparison(output, reference, Tolerance()).cells(slice(None)))
+            yield self._moved[run]
+
+    def weighted(self, errors: Array) -> Array:
+        """As shares of each cell's tolerance, where no cell counts for much more than a typical one."""
+        allowed = self._suspect.sample.allowed
+        return np.nan_to_num(errors / (np.maximum(allowed, np.median(allowed) / 16) + 1e-300), posinf=0, neginf=0).clip(
+            -1e9, 1e9
+        )
+
+    def persists(self, runs: int = _MOVED_RUNS) -> bool | None:
+        """Whether the errors keep their signs in each of that many runs; None where nothing can be rerun."""
+        first, agreed = self.weighted(self._suspect.sample.excess), None
+        for cells in self.moved(runs):
+            products = first * self.weighted(cells.excess)
+            # Where few cells are misrounded, a run may have none in common with the first.
+            if products.sum() < _AGREEMENT * np.abs(products).sum():
+                return False
+            agreed = agreed or bool(products.any())
+        return agreed
+
+    def keeps_size(self) -> bool:
+        """Whether the errors also keep their size, which the bias of a long sum does not."""
+        first = self.weighted(self._suspect.sample.signed)
+        slopes = (first @ self.weighted(cells.signed) / (first @ first) for cells in self.moved(_MOVED_RUNS))
+        return all(0.75 < slope < 1.5 for slope in slopes)

@@ -1,0 +1,211 @@
+"""How a reference's cells depend on its inputs and on its own steps, measured by nudging them."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from contextlib import suppress
+from functools import cache, cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from .. import progress
+from ..errors import OpscopeError
+from ..formats import FLOAT32, Array, Format
+from ..ops.error_model import Spread, hypot
+from ..ops.operations import Operation, Watch
+
+if TYPE_CHECKING:
+    from .reference import Reference
+
+_INPUT_RUNS, _STEP_RUNS, _SPARSE_ELEMENTS = 6, 16, 8
+# A step that a reference repeats more often than this is a long sum, which must not be kept in a narrow dtype.
+_SHORT_LOOP = 32
+
+
+@cache
+def _pool() -> Array:
+    """Drawing a number for each element would cost more than most references. The length is a prime."""
+    return np.random.default_rng(0).permutation(np.linspace(-1, 1, 65_521))
+
+
+def uniform(shape: tuple[int, ...], seed: int) -> Array:
+    """Seeded values from −1 to 1."""
+    start, size, pool = seed * 7919 % 60_000, math.prod(shape), _pool()
+    return (
+        pool[start : start + size] if start + size <= pool.size else np.resize(np.roll(pool, -start), size)
+    ).reshape(shape)
+
+
+def _is_whole(values: Array) -> bool:
+    return all(np.array_equal(part, np.trunc(part), equal_nan=True) for part in (values.flat[:64], values))
+
+
+class Sensitivity:
+    """For an op whose reference is all that is known of it. `unit` is the format that its kernels may round to."""
+
+    def __init__(self, truth: "Reference") -> None:
+        self.truth, self.inputs = truth, truth.call.widened()
+        self.values = [np.asarray(y, float) for y in truth.values]
+        formats = [spec.format for spec in (*truth.call.specs, *truth.call.outputs) if spec.format.is_float]
+        if truth.op.family == "expression":  # A node that is narrower than its expression is a finding.
+            self.unit = max(formats, key=lambda one: one.bits, default=FLOAT32)
+        else:
+            self.unit = min(
+                (one for one in formats if one.bits >= 16), key=lambda one: one.mantissa_bits, default=FLOAT32
+            )
+        # The reference's first step in float32, where it has one.
+        self.narrow_step: Operation | None = None
+
+    def _moves(self, inputs: list[Array], watch: Watch | None = None) -> list[Array] | None:
+        """How far each output moves. Other inputs may lie outside the reference's domain."""
+        with suppress(Exception), np.errstate(all="ignore"):
+            moves = [y - base for y, base in zip(self.truth.unrounded(inputs, watch), self.values, strict=True)]
+            return [move if np.isfinite(move.sum()) else np.nan_to_num(move, posinf=0, neginf=0) for move in moves]
+        return None
+
+    def _nudged(self, positions: list[int], size: float, seed: int) -> list[Array]:
+        """Those inputs, each value moved by a relative `size` (rms). Values that stayed within ±1 still do."""
+        inputs = list(self.inputs)
+        for i in positions:
+            moved = uniform(inputs[i].shape, 31 * seed + i) * (size * math.sqrt(3)) + 1
+            moved = np.asarray(moved * inputs[i])
+            inputs[i] = moved.clip(-1, 1, out=moved) if i in self._bounded else moved
+        return inputs
+
+    @cached_property
+    def _bounded(self) -> set[int]:
+        return {
+            i for i, x in enumerate(self.inputs) if x.dtype.kind == "f" and x.size and 0.9 < max(x.max(), -x.min()) <= 1
+        }
+
+    @cached_property
+    def movable(self) -> list[int]:
+        """The inputs that are measurements. Whole numbers may be indices or masks, which a nudge would break."""
+        floats = [i for i, x in enumerate(self.inputs) if x.dtype.kind == "f" and x.size]
+        whole = [i for i in floats if _is_whole(self.inputs[i])]
+        moves = self._moves(self._nudged(whole, 2.0**-30, 0)) if whole else []
+        sizes = (np.abs(np.nan_to_num(y, posinf=0, neginf=0)).max(initial=1) for y in self.values)
+        smooth = moves is not None and all(
+            np.abs(move).max(initial=0) < size / 4096 for move, size in zip(moves, sizes, strict=False)
+        )
+        return floats if smooth else [i for i in floats if i not in whole]
+
+    def _note_narrow_step(self, operation: Operation) -> None:
+        if self.narrow_step is None and operation.result.dtype == np.float32 and not _is_whole(operation.result):
+            self.narrow_step = operation
+
+    @cached_property
+    def spreads(self) -> list[Spread]:
+        """A cell's variance over the nudged runs is Σ (x ∂y/∂x)², the squared size of its terms."""
+        # The nudge is about one rounding, so that a branch flips in these runs where it could flip in a kernel.
+        nudge = max(2 * self.working.unit_roundoff, self.unit.unit_roundoff, 2.0**-40)
+        scales = [
+            np.ldexp(1.0, int(np.frexp(np.abs(y.flat[:: 1 + y.size // 999]).max(initial=0))[1])) for y in self.values
+        ]
+        squares, whole = [np.zeros(y.shape) for y in self.values], [_is_whole(y) for y in self.values]
+        for run in range(_INPUT_RUNS if self.movable else 0):
+            progress.report("Measuring the noise", run / _INPUT_RUNS)
+            for index, move in enumerate(self._moves(self._nudged(self.movable, nudge, run)) or ()):
+                whole[index] = whole[index] and _is_whole(move)
+                squares[index] += np.square(move / scales[index])
+        spreads = []
+        for y, square, scale, is_whole in zip(self.values, squares, scales, whole, strict=True):
+            size = np.sqrt(square) * (scale / nudge / math.sqrt(_INPUT_RUNS))
+            # So few runs underrate some cells, so a low estimate is drawn toward the typical one.
+            size = np.clip(np.median(size.flat[:: 1 + size.size // 999]) if size.size else 0, size, 2 * size)
+            # Whole numbers that move only in jumps come from floor, rounding or counting, which are exact.
+            size = np.zeros(()) if is_whole and self.movable else hypot(size, y)
+            spreads.append(Spread(size, size, self._terms))
+        return spreads
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether the reference itself computes in float32, in whole or in part."""
+        return bool(self._terms and (self.narrow_step or self.truth.returns_float32))
+
+    @property
+    def working(self) -> Format:
+        return FLOAT32 if self.is_float32 else self.unit.working
+
+    @cached_property
+    def _terms(self) -> float:
+        """How many values feed a cell, from the share of the cells that a few nudged elements reach."""
+        inputs, cells = list(self.inputs), max(y.size for y in self.values)
+        if not self.movable or not cells:
+            return 1
+        largest = max(self.movable, key=lambda i: inputs[i].size)
+        x = inputs[largest] = np.array(inputs[largest], order="C")
+        picked = np.unique(np.random.default_rng(0).integers(x.size, size=_SPARSE_ELEMENTS))
+        x.flat[picked] = np.where(x.flat[picked] == 0, 2.0**-20, x.flat[picked] * (1 - 2.0**-8))
+        moves = self._moves(inputs, self._note_narrow_step) or self._moves(inputs) or ()
+        share = max((np.count_nonzero(move) / move.size for move in moves if move.size), default=0)
+        reach = -math.log1p(-share) * x.size / picked.size if share < 1 else x.size
+        # In a chain of layers every weight reaches every cell, but no one sum is longer than a side of the matrix.
+        return max(1, min(reach, x.size / min(*x.shape[:2], cells, x.size)))
+
+    @cached_property
+    def operations(self) -> list[tuple[Operation, int]]:
+        """The reference's steps, each with the number of its passes. There are none where it cannot be watched."""
+        first: dict[Hashable, Operation] = {}
+        passes: Counter[Hashable] = Counter()
+
+        def watch(operation: Operation) -> None:
+            first.setdefault(operation.site, operation)
+            passes[operation.site] += 1
+
+        def differs(moves: list[Array] | None, share: float) -> bool:
+            pairs = zip(moves or (), self.values, strict=False)
+            return moves is None or any(
+                (np.abs(move) > share * np.nanmax(np.abs(y), initial=0)).any() for move, y in pairs
+            )
+
+        if not differs(self._moves(self.inputs, watch), 1e-6):
+            return [(operation, passes[site]) for site, operation in first.items()]
+        if differs(self._moves(self.inputs), 1e-4):
+            raise OpscopeError(
+                "The reference gives other values each time it runs, so nothing can be judged by it. "
+                "Seed it, or call eval() on a module that has dropout."
+            )
+        return []
+
+    def _with_rounded_steps(self) -> Iterator[list[Array]]:
+        looped = {operation.site for operation, passes in self.operations if passes > _SHORT_LOOP}
+        count = 0
+
+        def watch(operation: Operation) -> None:
+            nonlocal count
+            count, y = count + 1, operation.result
+            step = (self.working if operation.site in looped else self.unit).spacing(y)
+            inexact = np.rint(y / step) * step != y
+            y += (uniform(y.shape, count) * 1.5 * step * inexact).astype(y.dtype)
+
+        smooth = self.movable if any(np.ndim(spread.steps) or spread.steps for spread in self.spreads) else []
+        for run in range(_STEP_RUNS):
+            progress.report("Measuring the noise of each step", run / _STEP_RUNS)
+            inputs = self._nudged(smooth, max(self.unit.unit_roundoff, 2.0**-52), _INPUT_RUNS + run)
+            if moves := self._moves(inputs, watch if self.operations else None):
+                yield moves
+
+    @cached_property
+    def formula_limits(self) -> list[Array]:
+        """How far a rounding after each step of the reference's own formula can move each cell.
+
+        The steps move three times as far as rounding takes them, so three times the rms is nine standard deviations.
+        """
+        sizes, peaks = ([np.zeros(y.shape) for y in self.values] for _ in range(2))
+        for moves in self._with_rounded_steps():
+            for index, move in enumerate(moves):
+                sizes[index], peaks[index] = hypot(sizes[index], move), np.maximum(peaks[index], np.abs(move))
+        # A jump is as large as it was seen to be, however seldom that was.
+        return [np.maximum(3 * size / math.sqrt(_STEP_RUNS), peak) for size, peak in zip(sizes, peaks, strict=True)]
+
+    @property
+    def notes(self) -> list[str]:
+        if not self.is_float32:
+            return []
+        where = f", from {self.narrow_step.place} on" if self.narrow_step and self.narrow_step.place else ""
+        return [
+            f"The reference computes in float32 although it is given float64{where}. The tolerance allows for its own "
+            "rounding; keep it in float64 for a sharper verdict."
+        ]

@@ -1,0 +1,288 @@
+"""An output under diagnosis, and the means by which hypotheses are tried on it."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .. import progress
+from ..cases import Tolerance
+from ..devices import NUMPY, Device
+from ..errors import UnsupportedError
+from ..formats import Array, Format, convert, widen
+from ..ops import Call, Op
+from ..ops.op import as_tuple
+from ..plans import HostProgram, Plan
+from . import fit, places
+from .comparison import Cells, Comparison
+from .noise import Noise, flat_cells
+from .reference import Reference
+from .reruns import Kernel, Reruns
+
+ARRAYS_ULP = 4
+_LUCK, _LUCK_OF_LIKELY = 1e-4, 1e-2
+_SMALL = 1 << 21
+_SAMPLE, _WITNESSES = 8192, 32
+# Guesses may run the reference on this many elements in all, and so many times at the least and at the most.
+_ELEMENTS_TO_EVALUATE, _EVALUATIONS = 1 << 26, (16, 800)
+
+# The output under a hypothesis: whole, or as a function that gives some cells of it and so needs little memory.
+Prediction = Array | float | Callable[[Cells], Array]
+
+
+def arrays_tolerance(output: Format) -> Tolerance:
+    """For two bare arrays. In a format of 8 bits or fewer, a few ULP would be much of the range."""
+    return Tolerance(ulp=0 if not output.is_float else ARRAYS_ULP if output.bits > 8 else 1 if output.bits == 8 else 0)
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    """The cells whose output a hypothesis reproduces. `permitted` marks what a conforming device may do.
+
+    A fault that would touch the whole output has a `gain`, by which the fit test ranks it against others.
+    """
+
+    cause: str
+    cells: Array
+    story: str
+    remedy: str = ""
+    permitted: bool = False
+    gain: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Suspect:
+    """An output, and what is known about it. `noise` is None for two bare arrays."""
+
+    comparison: Comparison
+    noise: Noise | None = None
+    device: Device | None = None
+    # Runs another route of the op on the same device; None where it does not apply.
+    rerun: Callable[[str], Array | None] = lambda _: None
+    # Only its geometry is evidence: no hypothesis reads a source.
+    plan: Plan | None = None
+    # What repeated runs gave, where that differs.
+    variants: tuple[Array, ...] = ()
+    # Runs a user's shader again, with its buffers "zeroed" or "fenced".
+    restart: Callable[[str], Array | None] = lambda _: None
+    # Runs a kernel that may be faulty on other inputs.
+    kernel: Kernel | None = None
+    # Whether the comparison's tolerance is the default one.
+    is_default: bool = False
+
+    @property
+    def truth(self) -> Reference | None:
+        return self.noise.truth if self.noise else None
+
+    @property
+    def index(self) -> int:
+        return self.noise.index if self.noise else 0
+
+    @property
+    def call(self) -> Call:
+        assert self.truth
+        return self.truth.call
+
+    @property
+    def format(self) -> Format:
+        return self.comparison.format
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.comparison.output.shape
+
+    @cached_property
+    def inputs(self) -> list[Array]:
+        return self.call.widened() if self.truth else []
+
+    @cached_property
+    def names(self) -> list[str]:
+        return self.truth.op.tensor_names(len(self.call.inputs)) if self.truth else []
+
+    @cached_property
+    def output(self) -> Array:
+        return widen(self.comparison.output)
+
+    @cached_property
+    def reference(self) -> Array:
+        return widen(self.comparison.reference)
+
+    @cached_property
+    def derived(self) -> Comparison:
+        """The output under the default tolerance, whichever one the user chose."""
+        if self.is_default:
+            return self.comparison
+        if (noise := self.noise) is None:
+            return replace(self.comparison, tolerance=arrays_tolerance(self.format))
+        return replace(self.comparison, tolerance=lambda: noise.limit_for(self.comparison.output), stored=None)
+
+    @property
+    def limit(self) -> Array:
+        """The default tolerance of each cell of a run."""
+        return self.derived.flat["allowance"].reshape(self.shape)
+
+    def mark(self, test: Callable[[Cells], Array]) -> Array:
+        """The cells that pass a test, which is made a chunk at a time."""
+        return self.derived.map(test, bool)
+
+    @property
+    def beyond(self) -> Array:
+        """Where the output is further from the reference than rounding can take it."""
+        return self.derived.failing
+
+    @cached_property
+    def is_beyond(self) -> bool:
+        return bool(self.derived.summary.failures)
+
+    @cached_property
+    def even_sample(self) -> Cells:
+        """Cells from all over the output."""
+        size = self.comparison.output.size
+        drawn = np.random.default_rng(0).integers(size, size=2 * _SAMPLE) if size > 2 * _SAMPLE else np.arange(size)
+        return self.derived.cells(np.sort(drawn))
+
+    @cached_property
+    def sample(self) -> Cells:
+        """The cells that hypotheses are tried on: from all over the output, and from those beyond the tolerance."""
+        even = self.even_sample
+        if not self.is_beyond or even.output.size == self.comparison.output.size or even.fails.mean() > 0.1:
+            return even
+        return self.derived.cells(np.union1d(even.positions[::2], places.some_of(self.beyond, _SAMPLE)))
+
+    @cached_property
+    def wrong(self) -> Array:
+        """Which of the sample's cells need explaining: those beyond the tolerance, or else all that are misrounded."""
+        return self.sample.fails if self.is_beyond else self.sample.excess != 0
+
+    @cached_property
+    def witnesses(self) -> Cells:
+        """A few of those, all finite, to try a guess on first."""
+        usable = self.wrong & np.isfinite(self.sample.output)
+        return self.derived.cells(self.sample.positions[places.some_of(usable, _WITNESSES)])
+
+    @cached_property
+    def reruns(self) -> Reruns:
+        return Reruns(self)
+
+    def at(self, predicted: Any, cells: Cells) -> Array:
+        values = predicted(cells) if callable(predicted) else flat_cells(predicted, self.shape, cells.selection)
+        return np.broadcast_to(values, cells.output.shape)
+
+    @cached_property
+    def _relative_limit(self) -> float:
+        shares = self.sample.allowed / np.abs(self.sample.reference.astype(float))
+        shares = shares[np.isfinite(shares)]
+        return min(float(np.median(shares)), max(1e-4, 4 * self.format.unit_roundoff)) if shares.size else 0.0
+
+    def slack(self, predicted: Array, cells: Cells) -> Array:
+        """How far rounding moves cells that should be `predicted`."""
+        if not self.format.is_float:
+            return np.zeros(np.shape(predicted))
+        growth = np.nan_to_num(np.abs(predicted) - np.abs(cells.reference), posinf=0, neginf=0).clip(0)
+        return np.asarray(cells.allowed + self.format.spacing(predicted) + growth * self._relative_limit)
+
+    def reproduces(self, predicted: Prediction, slack: Any = None) -> Array:
+        """Where the output is the prediction, give or take `slack`, which defaults to rounding noise."""
+
+        def test(cells: Cells) -> Array:
+            values = self.at(predicted, cells)
+            near = self.slack(values, cells) if slack is None or not self.format.is_float else self.at(slack, cells)
+            return fit.distance(cells, values) <= near
+
+        return self.mark(test)
+
+    def guess(
+        self, cause: str, predicted: Prediction | None, story: str, remedy: str, *, far_fetched: bool = True
+    ) -> Iterator[Explanation]:
+        """The explanation that a bug gives `predicted`, if that passes the fit test.
+
+        Hundreds of guesses are tried, and one would come close by luck. A `far_fetched` one must therefore
+        come so close, on so many distinct values, that luck is out of the question.
+        """
+        if predicted is None or not self.wrong.any():
+            return
+        few = self.witnesses
+        values = self.at(predicted, few)
+        if np.count_nonzero(fit.distance(few, values) <= self.slack(values, few)) < 0.6 * values.size:
+            return
+        if fit.luck(few, values) > (_LUCK if far_fetched else 1 if self.is_beyond else _LUCK_OF_LIKELY):
+            return
+        values = self.at(predicted, self.sample)
+        if (gain := fit.gain(self.sample, values, self.slack(values, self.sample), self.wrong)) >= fit.LEAST_GAIN:
+            yield Explanation(cause, self.reproduces(predicted), story, remedy, gain=gain)
+
+    def if_everywhere(
+        self, cause: str, test: Callable[[Cells], Array], story: str, remedy: str
+    ) -> Iterator[Explanation]:
+        """For a fault of the whole output that predicts no one value, but leaves a mark on nearly every cell."""
+        marked = test(self.sample)
+        if self.wrong.any() and min(marked.mean(), marked[self.wrong].mean()) >= fit.NEARLY_ALL:
+            yield Explanation(cause, self.mark(test), story, remedy, gain=math.inf)
+
+    def on_host(self, route: str) -> Array | None:
+        """What one of the op's NumPy routes gives, widened; None where it has none such that applies."""
+        assert self.truth
+        found = next((one for one in self.truth.op.routes if (one.name, one.backend) == (route, "numpy")), None)
+        if found is None:
+            return None
+        try:
+            program = found.program(self.call, NUMPY)
+        except UnsupportedError:
+            return None
+        assert isinstance(program, HostProgram)
+        outputs = as_tuple(program.function(*(tensor.array for tensor in self.call.inputs)))
+        return widen(convert(outputs[self.index], self.format))
+
+    @cached_property
+    def size(self) -> int:
+        return max(1, self.comparison.output.size, *(x.size for x in (self.call.specs if self.truth else ())))
+
+    @property
+    def most_terms(self) -> float:
+        """The length of the longest sum."""
+        return float(np.max(self.noise.spread.terms)) if self.noise and self.noise.spread else 1
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the reference is cheap enough to compute for a hundred guesses."""
+        return self.size <= _SMALL
+
+    @cached_property
+    def _evaluations(self) -> Iterator[int]:
+        return iter(range(int(np.clip(_ELEMENTS_TO_EVALUATE // self.size, *_EVALUATIONS))))
+
+    def evaluate(self, inputs: Sequence[Array], op: Op | None = None, watch: Any = None, **attrs: Any) -> Array | None:
+        """The output from other inputs, attributes or another op; None where they do not fit, or past the budget."""
+        assert self.truth
+        if next(self._evaluations, None) is None:
+            return None
+        progress.report("Looking for the cause")
+        try:
+            if watch:
+                return self.truth.unrounded(inputs, watch)[self.index]
+            outputs = self.truth.apply((op or self.truth.op).reference, *inputs, op=op, **attrs)
+            return np.asarray(outputs[self.index], float).reshape(self.shape)
+        except Exception:  # A guess may be nonsense to the op, and a user's reference may raise anything.
+            return None
+
+    def with_input(self, position: int, values: Array) -> list[Array]:
+        return [values if i == position else x for i, x in enumerate(self.inputs)]
+
+    @property
+    def threads(self) -> int | None:
+        """The size of the first pass's workgroups, where that is known."""
+        threads = self.plan.passes[0].threads if self.plan and self.plan.passes else None
+        return math.prod(threads) if threads else None
+
+    @cached_property
+    def widths(self) -> list[int]:
+        """The sizes in which this kernel may cut up its work, likeliest first."""
+        shapes = [step.threads for step in self.plan.passes if step.threads] if self.plan else []
+        own = [width for shape in shapes for width in (math.prod(shape), *shape, 4 * shape[0], 2 * shape[0])]
+        return [width for width in dict.fromkeys([*own, 4, *(2**power for power in range(1, 11))]) if width > 1]
+
+
+Fault = Callable[[Suspect], Iterable[Explanation]]

@@ -1,0 +1,91 @@
+"""A user's reference, a function or a torch.nn.Module, is one more op."""
+
+import copy
+import inspect
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..cases import snapshot
+from ..cases.foreign import library_for, to_foreign
+from ..formats import FLOAT32, FORMATS, Array, Format, format_of, widen
+from .attributes import Attribute
+from .custom import called, name_of, returned_arrays, signature_of
+from .op import ANY, Op, Spec
+from .operations import Watch, watched
+
+
+def _module_of(reference: Any) -> Any:
+    """The torch.nn.Module that the reference is, or is a method of."""
+    owner = reference.__self__ if inspect.ismethod(reference) else reference
+    return owner if hasattr(owner, "named_parameters") and hasattr(owner, "double") else None
+
+
+def _in_float64(reference: Callable[..., Any]) -> Callable[..., Any]:
+    """PyTorch refuses mixed dtypes, so a module needs a float64 copy of itself."""
+    if (module := _module_of(reference)) is None:
+        return reference
+    wide = copy.deepcopy(module).double()
+    return wide if module is reference else getattr(wide, reference.__name__)  # type: ignore[no-any-return]
+
+
+def _input_names(reference: Callable[..., Any], count: int, attrs: Mapping[str, Any]) -> tuple[str, ...]:
+    names = [p.name for p in signature_of(reference).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
+    return tuple(names) if len(names) == count and not attrs.keys() & names else tuple(f"x{i}" for i in range(count))
+
+
+def _integer_format(values: Array, first: Format) -> Format:
+    """The inputs' format where it holds the values, as a kernel that wraps them is wrong."""
+    low, high = (int(values.min()), int(values.max())) if values.size else (0, 0)
+    formats = [first] * (first.kind in ("int", "uint")) + [FORMATS[name] for name in ("int64", "uint64")]
+    if len(formats) > 2 and first.bits < 32:
+        formats.insert(1, FORMATS["int32"])
+    return next(one for one in formats if one.min <= low and high <= one.max)
+
+
+def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, Any], library: str = "") -> Op:
+    """An op whose outputs have the shapes that `reference` returns, and the inputs' dtype."""
+    wide, module = _in_float64(reference), _module_of(reference)
+    # JAX would narrow the float64 inputs, and its functions take NumPy's arrays.
+    own = library_for(reference if module is None else module, library).removeprefix("jax")
+    weights = [] if module is None else [format_of(x.dtype) for x in module.parameters() if x.is_floating_point()]
+
+    def stepwise(watch: Watch | None, *widened: Array, **given: Any) -> tuple[Array, ...]:
+        def call(*arguments: Any) -> Any:
+            return called(wide, arguments, given)
+
+        arguments = [to_foreign(snapshot(np.asarray(x)), own) for x in widened]
+        return returned_arrays(watched(call, arguments, own, watch) if watch else call(*arguments))
+
+    def infer(*specs: Spec, **given: Any) -> list[Spec]:
+        floats = [spec.format for spec in specs if spec.format.is_float] + weights + [FLOAT32]
+        with np.errstate(all="ignore"):
+            results = stepwise(None, *(widen(np.asarray(spec.values)) for spec in specs), **given)
+        by_kind = {"float": floats[0], "bool": FORMATS["bool"]}
+        # A reference that ends with a cast to a narrow float states the output's dtype.
+        formats = (
+            format_of(y)
+            if format_of(y).is_float and format_of(y).bits <= 16
+            else by_kind.get(format_of(y).kind) or _integer_format(widen(y), specs[0].format)
+            for y in results
+        )
+        return [Spec(y.shape, one, y.copy()) for y, one in zip(results, formats, strict=True)]
+
+    return Op(
+        name=name_of(reference),
+        family="custom",
+        summary="Your own reference.",
+        formula="",
+        inputs=_input_names(reference, max(inputs, 1), attrs),
+        outputs=("y*",),
+        attributes=tuple(Attribute(name, "any") for name in attrs),
+        kinds=ANY,
+        infer=infer,
+        reference=lambda *widened, **given: stepwise(None, *widened, **given),
+        stepwise=stepwise,
+        widens=False,
+        inplace=True,
+        routes=(),
+        samples=(),
+    )

@@ -1,0 +1,118 @@
+"""Shows each operation that a user's NumPy or PyTorch reference carries out, and lets a watcher change its result."""
+
+import sys
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from linecache import getline
+from typing import Any
+
+import numpy as np
+
+from ..formats import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """One operation with a float result, which a watcher may overwrite in place.
+
+    `site` is the same for each pass of a loop. `operands` has float arrays and Python numbers, and None in the place
+    of anything else. `redo(position, value)` gives the result for another operand.
+    """
+
+    name: str
+    site: Hashable
+    place: str
+    operands: Sequence[Any]
+    result: Array
+    redo: Callable[[int, Any], Any] | None = None
+
+
+Watch = Callable[[Operation], None]
+
+
+def watched(function: Callable[..., Any], arguments: Sequence[Any], library: str, watch: Watch) -> Any:
+    if library.startswith("torch"):
+        with _torch_mode()(watch):
+            return function(*arguments)
+    kind = type("WatchedArray", (_WatchedArray,), {"watch": staticmethod(watch)})
+    return function(*(x.view(kind) if isinstance(x, np.ndarray) else x for x in arguments))
+
+
+def _call_site() -> tuple[Hashable, str]:
+    """The innermost line of the user's own code, or of a library's where the reference is all its."""
+    frame: Any = sys._getframe(1)
+    while frame.f_code.co_filename == __file__:
+        frame = frame.f_back
+    site = frame.f_code, frame.f_lasti
+    while frame and frame.f_code is not watched.__code__:
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("numpy", "torch", "scipy", "opscope"):
+            text = getline(frame.f_code.co_filename, frame.f_lineno).strip()
+            return (*site, frame.f_code, frame.f_lasti), f"`{text}`" if text else f"line {frame.f_lineno}"
+        frame = frame.f_back
+    return site, ""
+
+
+def _show(watch: Watch, name: str, call: Callable[..., Any], args: Any, kwargs: Any, floats: Callable[..., Any]) -> Any:
+    """Carries out one call. `floats` gives a value's memory as a float array, or else None."""
+    returned, given = call(*args, **kwargs), [*args, *kwargs.values()]
+    if (result := floats(returned)) is None or not result.size or not result.flags.writeable:
+        return returned
+    operands = [x if type(x) in (int, float, np.float64) else floats(x) for x in given]
+    shared = any(isinstance(x, np.ndarray) and np.may_share_memory(x, result) for x in operands)
+
+    def redo(position: int, value: Any) -> Any:
+        changed = [value if i == position else x for i, x in enumerate(given)]
+        return floats(call(*changed[: len(args)], **dict(zip(kwargs, changed[len(args) :], strict=True))))
+
+    in_place = "out" in kwargs or name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
+    if in_place or not shared:  # A view computes nothing.
+        watch(Operation(name.strip("_"), *_call_site(), operands, result, None if in_place else redo))
+    return returned
+
+
+class _WatchedArray(np.ndarray[Any, Any]):
+    watch: Watch
+
+    def _carry_out(self, name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        def converted(value: Any, kind: type) -> Any:
+            if type(value) in (tuple, list):
+                return type(value)(converted(item, kind) for item in value)
+            is_array = isinstance(value, np.ndarray) or (kind is not np.ndarray and isinstance(value, np.floating))
+            return np.asarray(value).view(kind) if is_array else value
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return converted(function(*args, **kwargs), type(self))
+
+        def floats(value: Any) -> Array | None:
+            return np.asarray(value) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else None
+
+        plain = {key: converted(value, np.ndarray) for key, value in kwargs.items()}
+        return _show(self.watch, name, call, converted(args, np.ndarray), plain, floats)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
+        return self._carry_out(name, getattr(ufunc, method), args, kwargs)
+
+    def __array_function__(self, function: Any, _: Any, args: Any, kwargs: Any) -> Any:
+        return self._carry_out(function.__name__, function, args, kwargs)
+
+
+@cache
+def _torch_mode() -> Any:
+    torch = import_module("torch")
+
+    def floats(value: Any) -> Array | None:
+        readable = isinstance(value, torch.Tensor) and value.is_cpu and value.dtype in (torch.float32, torch.float64)
+        return value.detach().numpy() if readable else None
+
+    class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined, misc]
+        def __init__(self, watch: Watch) -> None:
+            super().__init__()
+            self.watch = watch
+
+        def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            return _show(self.watch, getattr(function, "__name__", ""), function, args, kwargs or {}, floats)
+
+    return Mode
