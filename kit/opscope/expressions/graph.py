@@ -181,5 +181,5 @@ def evaluate_exactly(steps: Sequence[Step], inputs: Sequence[Array], watch: Watc
         operands = [values[operand] for operand in step.operands]
         values[step] = step.exact(*operands)
         if watch and step.spec.format.is_float and not step.op.is_exact:
-            watch(Operation(step.op.name, step, f"the node {step.label!r}", operands, values[step]))
+            watch(Operation(step.op.name, step, f"the node {step.label!r}", {}, values[step]))
     return values

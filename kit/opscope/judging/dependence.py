@@ -9,6 +9,7 @@ import numpy as np
 from ..formats import Array, widen
 from . import fit, places
 from .comparison import same_value
+from .reruns import Rerun
 from .suspect import Explanation, Suspect
 
 _MASKS = ("where", "masked_fill", "tril", "triu", "scaled_dot_product_attention")
@@ -47,27 +48,36 @@ class Response:
         return bool(self.should.any() and self.ignores.sum() >= fit.NEARLY_ALL * self.should.sum())
 
 
-def response(suspect: Suspect, position: int, axis: int, start: int, stop: int) -> Response | None:
-    """To a large change of some slices of one input. Floats grow, and integers become others of the same tensor."""
-    x = np.array(suspect.inputs[position])
+def _change(after: Array, before: Array) -> Array:
+    return np.where(same_value(after, before), 0, np.subtract(widen(after), widen(before), dtype=float))
+
+
+def response(suspect: Suspect, position: int, axis: int, start: int, stop: int, *, afresh: bool = False) -> Response | None:
+    """To a large change of some slices of one input. Floats grow, and integers become others of the same tensor.
+
+    `afresh` starts from other values, and changes them the other way: what a cell follows must not depend on either.
+    """
+    inputs, before = suspect.inputs, Rerun(suspect.output, suspect.reference)
+    if afresh:
+        is_data = [i in suspect.reruns.movable or spec.format.name.endswith(("int8", "int4")) for i, spec in enumerate(suspect.call.specs)]
+        inputs = [np.roll(x, 1 + x.size // 3) if data else x for x, data in zip(inputs, is_data, strict=True)]
+        before = suspect.reruns.on(inputs) or before
+    x = np.array(inputs[position])
     part = np.moveaxis(x, axis, 0)[start:stop]
     if position in suspect.reruns.movable:
         size = np.abs(x[np.isfinite(x)])
-        part[...] = np.where(part < 0, -1, 1) * np.minimum(4 * np.abs(part) + 2 * size.mean(), 4 * size.max())
+        sign = np.where(part < 0, -1, 1) * (-1 if afresh and x.min() < 0 else 1)
+        part[...] = sign * np.minimum(4 * np.abs(part) + 2 * size.mean(), 4 * size.max(initial=0))
     else:
         part[...] = np.where(part == x.max(), x.min(), x.max())
-    if (rerun := suspect.reruns.on(suspect.with_input(position, x))) is None:
+    if (after := suspect.reruns.on([x if i == position else other for i, other in enumerate(inputs)])) is None:
         return None
-
-    def change(after: Array, before: Array) -> Array:
-        return np.where(same_value(after, before), 0, np.subtract(after, before, dtype=float))
-
     # Where either was NaN already, nothing shows what it follows.
-    limit = np.where(np.isfinite(suspect.output) & np.isfinite(suspect.reference), suspect.limit, np.inf)
-    return Response(change(widen(rerun.output), suspect.output), change(rerun.reference, suspect.reference), limit)
+    limit = np.where(np.isfinite(before.output) & np.isfinite(before.reference), suspect.limit, np.inf)
+    return Response(_change(after.output, before.output), _change(after.reference, before.reference), limit)
 
 
-Probe = Callable[[int, int], Response | None]
+Probe = Callable[..., Response | None]
 
 
 def _axes(suspect: Suspect) -> Iterator[tuple[int, int, int, Probe]]:
@@ -94,82 +104,115 @@ def _lines(cells: Array) -> list[Array]:
     return [np.flatnonzero(line) for line in places.lines(cells)]
 
 
-def _difference(suspect: Suspect, position: int, axis: int, index: int, seen: Response) -> tuple[str, str] | None:
+def _odd_cells(seen: Response | None) -> tuple[Array, bool] | None:
+    """The cells that follow a slice and should not, or else those that ignore it, and whether it is the former."""
+    if seen is None:
+        return None
+    is_extra = bool(seen.extra.sum() >= seen.ignores.sum())
+    cells = seen.extra if is_extra else seen.ignores
+    return (cells, is_extra) if cells.any() else None
+
+
+def _difference(suspect: Suspect, position: int, axis: int, index: int, probe: Probe) -> tuple[str, str] | None:
     """In words, where the kernel follows one slice and should not, or the reverse."""
     assert suspect.truth
-    # A cell may keep its bits by chance, where the change is hardly larger than its spacing.
-    is_extra = seen.extra.sum() >= seen.ignores.sum()
-    cells = seen.extra if is_extra else seen.ignores
-    if not cells.any() or (not is_extra and cells.sum() < 0.005 * seen.should.sum()):
+    if not (seen := probe(index, index + 1)) or not (odd_cells := _odd_cells(seen)):
         return None
-    name, rank = suspect.names[position], suspect.inputs[position].ndim
-    verb = "also follows" if is_extra else "ignores"
+    # A cell may keep its bits, or lose a zero, by the chance of its values.
+    (cells, is_extra), again = odd_cells, probe(index, index + 1, afresh=True)
+    if not again:
+        return None
+    agreeing, testable = (again.extra, again.kernel != 0) if is_extra else (again.ignores, again.should)
+    if (cells & agreeing).sum() <= 0.7 * (cells & testable).sum():
+        return None
+    name, shape = suspect.names[position], suspect.inputs[position].shape
+    verb, cause = "also follows" if is_extra else "ignores", "wrong_dependence"
     operations = suspect.truth.sensitivity.operations if suspect.truth.op.stepwise else ()
     masks = any(one.name in _MASKS or np.isinf(one.result).any() for one, _ in operations)
     for output_axis, (odd, right) in enumerate(zip(_lines(cells), _lines(seen.should), strict=True)):
-        touches = right.size > 3 and (
-            odd[-1] + is_extra in (right[0], right[-1]) or odd[0] - is_extra in (right[0], right[-1])
-        )
-        if touches and odd.size < right.size + is_extra * cells.shape[output_axis] and odd[-1] - odd[0] < odd.size:
-            cause = "wrong_mask" if masks else "wrong_dependence"
-            if odd.size == 1 and cells.shape[output_axis] == suspect.inputs[position].shape[axis]:
-                offset = f" {'+' if index > odd[0] else '−'} {abs(index - odd[0])}" * bool(index != odd[0])
-                own, other = places.noun(cells.ndim, output_axis), places.noun(rank, axis)
-                return cause, f"{own} i of the output {verb} {other} i{offset} of `{name}`, as seen at i = {odd[0]}"
-            break
-    else:
-        cause = "wrong_dependence"
+        if cells.shape[output_axis] != shape[axis] or odd[-1] - odd[0] >= odd.size or odd.size == shape[axis]:
+            continue
+        ends = (right[0], right[-1]) if right.size > 3 else ()
+        if masks and (odd[-1] + is_extra in ends or odd[0] - is_extra in ends):
+            cause = "wrong_mask"
+        # Another slice shows whether the offset is a rule.
+        other = index - 2 if index > 2 else index + 2
+        there = _odd_cells(probe(other, other + 1)) if odd.size == 1 else None
+        if there and _lines(there[0])[output_axis].tolist() == [odd[0] + other - index]:
+            offset = f" {'+' if index > odd[0] else '−'} {abs(index - odd[0])}" * bool(index != odd[0])
+            own, its = places.noun(cells.ndim, output_axis), places.noun(len(shape), axis)
+            return cause, f"{own} i of the output {verb} {its} i{offset} of `{name}`, as seen at i = {odd[0]} and {odd[0] + other - index}"
     where = places.region(cells) or (f"the cell {np.argwhere(cells)[0].tolist()}" if cells.ndim else "the output")
     should = "and should not" if is_extra else "which the reference follows"
-    return cause, f"in {where}, the output {verb} {places.noun(rank, axis)} {index} of `{name}`, {should}"
+    return cause, f"in {where}, the output {verb} {places.noun(len(shape), axis)} {index} of `{name}`, {should}"
 
 
 def _overweights_early(probe: Probe, size: int) -> bool:
     """Whether early terms count for too much and never too little, while the last ones count as they should."""
 
     def shares(seen: Response | None) -> tuple[float, float]:
-        if not seen or (clear := np.abs(seen.reference) > 16 * seen.limit).sum() < 8:
+        if not seen or (clear := seen.should).sum() < 8:
             return np.nan, np.nan
         ratios = seen.kernel[clear] / seen.reference[clear]
         margin = 0.02 + 2 * seen.limit[clear] / np.abs(seen.reference[clear])
         return float(np.mean(ratios > 1 + margin)), float(np.mean(ratios < 1 - margin))
 
     (high, low), last = shares(probe(0, 1)), shares(probe(size - 1, size))
-    return high > 0.1 and low < 0.01 and sum(last) < 0.01
+    return high > 0.05 and low < high / 10 and sum(last) < high / 10
 
 
-def explain(suspect: Suspect) -> Iterator[Explanation]:
-    if not suspect.kernel or not suspect.is_small or not suspect.witnesses.output.size:
-        return
-    everywhere, axes = np.ones(suspect.shape, bool), list(_axes(suspect))
+def _needs_maximum_first(suspect: Suspect, position: int, axis: int) -> bool:
+    """Whether the kernel is right when each line starts with its maximum, and not when it ends with it."""
 
-    def found(cause: str, story: str) -> Explanation:
-        return Explanation(cause, everywhere, story, _REMEDIES[cause], gain=np.inf)
+    def is_right(place: int) -> bool | None:
+        x = np.array(suspect.inputs[position])
+        np.moveaxis(x, axis, 0)[place] = x.max(axis)
+        rerun = suspect.reruns.on(suspect.with_input(position, x))
+        return rerun and bool(np.mean(np.abs(_change(rerun.output, rerun.reference)) > 2 * suspect.limit) < suspect.beyond.mean() / 50)
 
+    return bool(is_right(0)) and is_right(-1) is False and is_right(suspect.inputs[position].shape[axis] // 2) is False
+
+
+def _is_faithful(seen: Response | None) -> bool:
+    """Whether the kernel responds about as the reference does."""
+    return bool(seen and np.linalg.norm(np.ravel(seen.kernel - seen.reference)) < 0.5 * np.linalg.norm(np.ravel(seen.reference)))
+
+
+def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
+    axes = list(_axes(suspect))
     for position, axis, size, probe in axes[::-1]:
         name, noun = suspect.names[position], places.noun(suspect.inputs[position].ndim, axis, plural=True)
         for last in (True, False):
-            if (count := _ignored_at_end(probe, size, last=last)) == size:
-                yield found("wrong_dependence", f"the input `{name}` has no effect, and the reference follows it")
-            elif count:
-                which = f"the {'last' if last else 'first'}{f' {count:,}' * (count > 1)} of `{name}`'s {size:,} {noun}"
-                yield found("dropped_tail", f"{which} {'have' if count > 1 else 'has'} no effect")
+            count = _ignored_at_end(probe, size, last=last)
+            end, kept = (size - 1, size - count - 1) if last else (0, count)
+            if not count or not (again := probe(end, end + 1, afresh=True)) or (again.should.any() and not again.is_ignored):
+                continue
+            if count == size:
+                yield "wrong_dependence", f"the input `{name}` has no effect, and the reference follows it"
+            # Where other slices stand in for these, nothing is dropped.
+            is_dropped = all(_is_faithful(probe(at, at + 1)) for at in (kept, size - 1 - end))
+            which = f"the {'last' if last else 'first'}{f' {count:,}' * (count > 1)} of `{name}`'s {size:,} {noun}"
+            yield "dropped_tail" if is_dropped else "wrong_dependence", f"{which} {'have' if count > 1 else 'has'} no effect"
     differences = [
         difference
         for position, axis, size, probe in axes
         for index in dict.fromkeys([(size - 1) // 2, size - 1, 0])
-        if (seen := probe(index, index + 1)) and (difference := _difference(suspect, position, axis, index, seen))
+        if (difference := _difference(suspect, position, axis, index, probe))
     ]
     # A pattern that holds for every row says more than one example does.
-    for cause, story in sorted(differences, key=lambda one: (" i of " not in one[1], one[0] != "wrong_mask"))[:1]:
-        yield found(cause, story)
-    for position, axis, size, probe in axes:
-        if size >= 8 and position in suspect.reruns.movable and _overweights_early(probe, size):
-            noun = places.noun(suspect.inputs[position].ndim, axis, plural=True)
-            story = (
-                f"the early {noun} of `{suspect.names[position]}` count for too much, and the last ones as they should"
-            )
-            yield found("missing_rescale", story)
+    yield from sorted(differences, key=lambda one: (" i of " not in one[1], one[0] != "wrong_mask"))
+    for position, axis, size, probe in (one for one in axes if one[2] >= 8 and one[0] in suspect.reruns.movable):
+        name, rank = suspect.names[position], suspect.inputs[position].ndim
+        if _overweights_early(probe, size):
+            yield "missing_rescale", f"the early {places.noun(rank, axis, plural=True)} of `{name}` count for too much, and the last ones as they should"
+        if _needs_maximum_first(suspect, position, axis):
+            yield "missing_rescale", f"the output is right only if the first {places.noun(rank, axis)} of `{name}` holds the maximum"
+
+
+def explain(suspect: Suspect) -> Iterator[Explanation]:
+    if suspect.kernel and suspect.is_small and suspect.witnesses.output.size:
+        for cause, story in _findings(suspect):
+            yield Explanation(cause, np.ones(suspect.shape, bool), story, _REMEDIES[cause], gain=np.inf)
 
 
 def followed(suspect: Suspect, cell: int) -> list[tuple[str, str, str]]:

@@ -18,6 +18,7 @@ from .suspect import Explanation, Fault, Suspect
 _DECISIVE_GAIN, _BETTER = 16, 2
 # In float32, the bias of a long sum can pass for a small bug, so there a fit inside the noise must be closer.
 _GAIN_OVER_SUMS, _GAIN_OVER_BIASED_SUMS = 8, 100
+_GUESSES = ("summation_order", "rounding", "cancellation")
 
 
 def _tried(suspect: Suspect, faults: Iterable[Fault]) -> Iterator[Explanation]:
@@ -41,7 +42,11 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
     is_wide = noise.unit.bits >= 32
     for found in _tried(suspect, catalogue.logic_bugs(suspect) if persists else catalogue.SMALL_SCALES):
         least = (
-            _GAIN_OVER_BIASED_SUMS if is_wide and excuses.growth > MULTIPLE else _GAIN_OVER_SUMS if is_wide else fit.LEAST_GAIN
+            _GAIN_OVER_BIASED_SUMS
+            if is_wide and excuses.growth > MULTIPLE
+            else _GAIN_OVER_SUMS
+            if is_wide
+            else fit.LEAST_GAIN
         )
         if found.gain and found.gain >= (_BETTER * best.gain if best and best.gain else least):
             best = found
@@ -76,6 +81,16 @@ class _Claims:
             self.open &= ~claimed
             self.has_bug |= explanation.gain is not None
 
+    def widen_last(self, cells: Array) -> None:
+        explanation, claimed = self.found.pop()
+        self.found.append((explanation, claimed | (self.open & cells)))
+        self.open &= ~cells
+
+    def take_back_excuses(self) -> None:
+        """Where some cells are plainly wrong, rounding is no more than a guess for the others."""
+        while self.found and self.found[-1][0].permitted and self.found[-1][0].cause in _GUESSES:
+            self.open |= self.found.pop()[1]
+
     def search(self, faults: Iterable[Fault], scope: Array | bool = True) -> None:
         """Of the faults that would touch the whole output, only the best counts, and none once one has."""
         best = None
@@ -109,7 +124,12 @@ def diagnose(suspect: Suspect) -> list[Finding]:
             claims.search(chain(catalogue.numerical(suspect), catalogue.logic_bugs(suspect)), suspect.beyond)
             if not claims.has_bug:
                 claims.search(catalogue.last_resorts(suspect, excuses), suspect.beyond)
+        # Beside a bug, cells that are nearly right are no sign of a second cause.
+        if claims.has_bug:
+            claims.widen_last(suspect.mark(lambda cells: cells.ratio < 4) & suspect.beyond)
         claims.search(catalogue.excused(excuses))
+        if suspect.is_default and claims.open.any():
+            claims.take_back_excuses()
         story = "no known fault reproduces these values"
         claims.add(Explanation("unexplained", claims.open, story, "Look for a pattern in the heatmap."))
         findings = [finding_of(suspect, *claim) for claim in claims.found]

@@ -56,7 +56,7 @@ class Excuses:
             _MARGIN * self.growth * self.noise.sum_sigma(cells.selection), 2 * self.noise.worst_case(cells.selection)
         )
         return np.asarray(
-            cells.error <= self.noise.limit_at(cells.selection, capped=False, at_least=reach + cells.allowed)
+            cells.error <= self.noise.limit_at(cells.selection, capped=False, at_least=reach + MULTIPLE * self.noise.sigma(cells.selection))
         )
 
     def _of_sums(self) -> Iterator[Excuse]:
@@ -112,7 +112,7 @@ class Excuses:
         return np.asarray(cells.error <= typical * (_MARGIN if is_noise else 1))
 
     def _of_reference(self) -> Iterator[Excuse]:
-        if self.is_biased:
+        if self.is_biased or (self.noise.unit.bits < 32 and self.is_noisy):
             return
         story = "a rounding after each step of the reference's own formula moves these cells that far"
         smooth = bool(self.noise.spread and np.ndim(self.noise.spread.steps))

@@ -33,6 +33,9 @@ def gain(cells: Cells, predicted: Array, slack: Array, wrong: Array) -> float:
         return 0.0
     if not cells.format.is_float:
         return math.inf
+    # Zeros are near any small prediction.
+    if not cells.output[wrong].any() and own[wrong].any():
+        return 0.0
     own, plain, slack = own[close], distance(cells, cells.reference)[close], slack[close]
     residual = np.square(own / slack).sum()
     if residual > _MOST_RESIDUAL**2 * (own.size + 12):

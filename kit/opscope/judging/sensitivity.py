@@ -176,14 +176,17 @@ class Sensitivity:
         def watch(operation: Operation) -> None:
             nonlocal count
             count, y = count + 1, operation.result
+            if y.dtype.kind != "f":
+                return
             step = (self.working if operation.site in looped else self.unit).spacing(y)
             inexact = np.rint(y / step) * step != y
-            y += (uniform(y.shape, count) * 1.5 * step * inexact).astype(y.dtype)
+            # Values on one grid round alike when the same number is added to each, so every other run moves whole rows.
+            y += (uniform(y.shape[: y.ndim - run % 2] + (1,) * (run % 2 and y.ndim > 0), count) * 1.5 * step * inexact).astype(y.dtype)
 
         smooth = self.movable if any(np.ndim(spread.steps) or spread.steps for spread in self.spreads) else []
         for run in range(_STEP_RUNS):
             progress.report("Measuring the noise of each step", run / _STEP_RUNS)
-            inputs = self._nudged(smooth, max(self.unit.unit_roundoff, 2.0**-52), _INPUT_RUNS + run)
+            inputs = self._nudged(smooth, max(1.4 * self.unit.unit_roundoff, 2.0**-52), _INPUT_RUNS + run)
             if moves := self._moves(inputs, watch if self.operations else None):
                 yield moves
 

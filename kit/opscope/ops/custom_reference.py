@@ -84,6 +84,7 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
         infer=infer,
         reference=lambda *widened, **given: stepwise(None, *widened, **given),
         stepwise=stepwise,
+        structure={name: p.default for name, p in list(signature_of(reference).parameters.items())[inputs:]},
         widens=False,
         inplace=True,
         routes=(),

@@ -1,7 +1,7 @@
 """Shows each operation that a user's NumPy or PyTorch reference carries out, and lets a watcher change its result."""
 
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
@@ -15,18 +15,18 @@ from ..formats import Array
 
 @dataclass(frozen=True, eq=False)
 class Operation:
-    """One operation with a float result, which a watcher may overwrite in place.
+    """One operation with an array as its result, which a watcher may overwrite in place.
 
-    `site` is the same for each pass of a loop. `operands` has float arrays and Python numbers, and None in the place
-    of anything else. `redo(position, value)` gives the result for another operand.
+    `site` is the same for each pass of a loop. `operands` has the arrays and the Python numbers, each by its position
+    or keyword. `redo(key, value)` gives the result for another operand.
     """
 
     name: str
     site: Hashable
     place: str
-    operands: Sequence[Any]
+    operands: Mapping[int | str, Any]
     result: Array
-    redo: Callable[[int, Any], Any] | None = None
+    redo: Callable[[int | str, Any], Any] | None = None
 
 
 Watch = Callable[[Operation], None]
@@ -54,17 +54,18 @@ def _call_site() -> tuple[Hashable, str]:
     return site, ""
 
 
-def _show(watch: Watch, name: str, call: Callable[..., Any], args: Any, kwargs: Any, floats: Callable[..., Any]) -> Any:
-    """Carries out one call. `floats` gives a value's memory as a float array, or else None."""
-    returned, given = call(*args, **kwargs), [*args, *kwargs.values()]
-    if (result := floats(returned)) is None or not result.size or not result.flags.writeable:
+def _show(watch: Watch, name: str, call: Callable[..., Any], args: Any, kwargs: Any, numbers: Callable[..., Any]) -> Any:
+    """Carries out one call. `numbers` gives a value's memory as an array of numbers, or else None."""
+    returned, given = call(*args, **kwargs), dict(enumerate(args)) | kwargs
+    if (result := numbers(returned)) is None or not result.size or not result.flags.writeable:
         return returned
-    operands = [x if type(x) in (int, float, np.float64) else floats(x) for x in given]
-    shared = any(isinstance(x, np.ndarray) and np.may_share_memory(x, result) for x in operands)
+    operands = {key: x if type(x) in (bool, int, float, np.float64) else numbers(x) for key, x in given.items()}
+    operands = {key: x for key, x in operands.items() if x is not None}
+    shared = any(isinstance(x, np.ndarray) and np.may_share_memory(x, result) for x in operands.values())
 
-    def redo(position: int, value: Any) -> Any:
-        changed = [value if i == position else x for i, x in enumerate(given)]
-        return floats(call(*changed[: len(args)], **dict(zip(kwargs, changed[len(args) :], strict=True))))
+    def redo(key: int | str, value: Any) -> Any:
+        changed = given | {key: given[key].new_tensor(value) if hasattr(given[key], "new_tensor") else value}
+        return numbers(call(*(changed[i] for i in range(len(args))), **{name: changed[name] for name in kwargs}))
 
     in_place = "out" in kwargs or name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
     if in_place or not shared:  # A view computes nothing.
@@ -85,11 +86,11 @@ class _WatchedArray(np.ndarray[Any, Any]):
         def call(*args: Any, **kwargs: Any) -> Any:
             return converted(function(*args, **kwargs), type(self))
 
-        def floats(value: Any) -> Array | None:
-            return np.asarray(value) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else None
+        def numbers(value: Any) -> Array | None:
+            return np.asarray(value) if isinstance(value, np.ndarray) and value.dtype.kind in "fi" else None
 
         plain = {key: converted(value, np.ndarray) for key, value in kwargs.items()}
-        return _show(self.watch, name, call, converted(args, np.ndarray), plain, floats)
+        return _show(self.watch, name, call, converted(args, np.ndarray), plain, numbers)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         name = ufunc.__name__ if method == "__call__" else f"{ufunc.__name__}.{method}"
@@ -103,8 +104,8 @@ class _WatchedArray(np.ndarray[Any, Any]):
 def _torch_mode() -> Any:
     torch = import_module("torch")
 
-    def floats(value: Any) -> Array | None:
-        readable = isinstance(value, torch.Tensor) and value.is_cpu and value.dtype in (torch.float32, torch.float64)
+    def numbers(value: Any) -> Array | None:
+        readable = isinstance(value, torch.Tensor) and value.is_cpu and value.dtype in (torch.float32, torch.float64, torch.int64)
         return value.detach().numpy() if readable else None
 
     class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined, misc]
@@ -113,6 +114,6 @@ def _torch_mode() -> Any:
             self.watch = watch
 
         def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-            return _show(self.watch, getattr(function, "__name__", ""), function, args, kwargs or {}, floats)
+            return _show(self.watch, getattr(function, "__name__", ""), function, args, kwargs or {}, numbers)
 
     return Mode

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..cases import Expected, ToleranceSpec
+from ..cases import Expected, Tolerance, ToleranceSpec
 from ..cases.tolerance import Workload, resolve_tolerance
 from ..devices import NUMPY, Device
 from ..devices.unlocked import cached_property
@@ -142,9 +142,7 @@ class Judgement:
         trial = self.execution.trial
         notes = [*trial.case.notes, *trial.reference.notes, *_trap_notes(self.execution)]
         if self.passed and any(map(_passes_without_a_digit, self.comparisons.values())):
-            notes.append(
-                "Some cells pass with no correct digit. The stated tolerance is as large as their value."
-            )
+            notes.append("Some cells pass with no correct digit. The stated tolerance is as large as their value.")
         for index, comparison in self.comparisons.items():
             if comparison.stored is None or comparison.summary.failures:
                 continue

@@ -20,7 +20,9 @@ def _format_for(call: Call, spec: Spec, returned: Format) -> Format:
     if spec.format.is_float != returned.is_float or "bool" in (spec.format.kind, returned.kind):
         return spec.format
     if not returned.is_float:
-        return spec.format if returned is spec.format else FORMATS["uint64" if spec.format.name == "uint64" else "int64"]
+        return (
+            spec.format if returned is spec.format else FORMATS["uint64" if spec.format.name == "uint64" else "int64"]
+        )
     is_quantised = any(x.format.bits <= 8 and x.format.kind != "bool" for x in call.specs)
     is_free = returned in {x.format for x in call.specs} or (is_quantised and returned.bits in (16, 32))
     is_stated = spec.values is not None and format_of(spec.values).bits <= 16
@@ -35,7 +37,11 @@ def outputs_for(trial: "Trial", returned: Sequence[Array]) -> tuple[Spec, ...]:
         message = f"The kernel returned {len(returned)} of the outputs, and your reference returns {len(specs)}."
         raise OpscopeError(f"{message} Return the same from both, as a tuple.", field="route")
     pairs = zip(specs, returned, strict=True)
-    return specs if trial.call.inplace else tuple(replace(spec, format=_format_for(trial.call, spec, format_of(y))) for spec, y in pairs)
+    return (
+        specs
+        if trial.call.inplace
+        else tuple(replace(spec, format=_format_for(trial.call, spec, format_of(y))) for spec, y in pairs)
+    )
 
 
 def dtype_traps(trial: "Trial", returned: Sequence[Array]) -> Iterator[Trap]:
@@ -45,11 +51,16 @@ def dtype_traps(trial: "Trial", returned: Sequence[Array]) -> Iterator[Trap]:
         name = f"output {index}" if len(returned) > 1 else "the output"
         same_kind = own.is_float == wanted.is_float and (own.kind == "bool") == (wanted.kind == "bool")
         # Indices and counts are int64 only by convention, and a user's integer reference has no dtype at all.
-        any_width = not own.is_float and (trial.op.family == "custom" or (wanted.name == "int64" and own.bits >= 32 and wanted not in {x.format for x in trial.call.specs}))
+        any_width = not own.is_float and (
+            trial.op.family == "custom"
+            or (wanted.name == "int64" and own.bits >= 32 and wanted not in {x.format for x in trial.call.specs})
+        )
         holds = own.mantissa_bits >= wanted.mantissa_bits and own.max >= wanted.max and own.min <= wanted.min
         if not same_kind or not (holds or any_width):
             remedy = " If that is meant, end the reference with the same cast." * (trial.op.family == "custom")
-            yield Trap("wrong_dtype", f"{name} is {own}, and {trial.op.name} gives {wanted}", f"Return {wanted}.{remedy}")
+            yield Trap(
+                "wrong_dtype", f"{name} is {own}, and {trial.op.name} gives {wanted}", f"Return {wanted}.{remedy}"
+            )
         elif not own.is_float and (outside := (widen(y) < wanted.min) | (widen(y) > wanted.max)).any():
             exact = np.asarray(trial.reference.apply(trial.op.reference, *trial.call.widened())[index])
             if exact.size == y.size and (odd := y[outside & (y != exact.reshape(y.shape))]).size:

@@ -8,6 +8,7 @@ from ..excuses import Excuses
 from ..suspect import Fault, Suspect
 from . import (
     arrays,
+    axes,
     elementwise,
     expected_differs,
     families,
@@ -54,34 +55,21 @@ def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
         scale.explain,
         start.explain,
     )
-    if suspect.truth and suspect.truth.op.stepwise:
-        yield from (precision.explain_inputs, steps.explain, scale.explain_inputs, layout.explain)
+    if suspect.truth and suspect.truth.op.family == "custom":
+        yield from (precision.explain_inputs, axes.explain, steps.explain_parameters, steps.explain)
+        yield from (scale.explain_inputs, layout.explain)
     else:
-        yield from (
-            layout.explain,
-            formula.explain,
-            formula.explain_repeated,
-            precision.explain_inputs,
-            scale.explain_inputs,
-        )
+        yield from (layout.explain, formula.explain, formula.explain_repeated)
+        yield from (precision.explain_inputs, scale.explain_inputs)
     yield overread.explain
 
 
 def last_resorts(suspect: Suspect, excuses: Excuses | None) -> Iterator[Fault]:
     """These have so many free values, or predict so little, that they count only where nothing else fits."""
-    is_custom = bool(suspect.truth and suspect.truth.op.stepwise)
-    if suspect.witnesses.output.size:
-        yield from [dependence.explain] * is_custom
-        yield from (
-            layout.explain_by_value,
-            norm_formulas.explain_statistics,
-            scale.explain_by_row,
-            terms.explain_empty,
-        )
-    yield pattern.explain
-    if excuses:
-        yield from (noise_level.explain_overflow, partial(noise_level.explain, excuses=excuses))
-        yield from [dependence.explain] * (not is_custom)
+    by_reruns = [noise_level.explain_overflow, partial(noise_level.explain, excuses=excuses), dependence.explain] if excuses else []
+    by_values = [layout.explain_by_value, norm_formulas.explain_statistics, scale.explain_by_row, terms.explain_empty]
+    by_values = [*by_values * bool(suspect.witnesses.output.size), pattern.explain]
+    yield from by_reruns + by_values if suspect.truth and suspect.truth.op.stepwise else by_values + by_reruns
 
 
 def excused(excuses: Excuses | None) -> Iterator[Fault]:

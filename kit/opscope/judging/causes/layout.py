@@ -188,4 +188,4 @@ def explain_by_value(suspect: Suspect) -> Iterator[Explanation]:
             ]
             whose = f"the input's element {there}" if moves else f"the value that belongs at {there}"
             story = f"the values are right but misplaced: {here} has {whose}"
-            yield Explanation("wrong_layout", np.isfinite(suspect.comparison.output), story, _REMEDY)
+            yield Explanation("wrong_layout", np.isfinite(suspect.comparison.output), story, _REMEDY, gain=np.inf)

@@ -1,4 +1,4 @@
-"""A user's reference with one of its own steps left out, scaled or given another constant."""
+"""A user's reference with one of its own steps left out, narrowed, scaled or given another operand."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...formats import Array
+from ...formats import FLOAT16, FORMATS, Array, Format, convert
 from ...ops.operations import Operation
 from ..suspect import Explanation, Suspect
 from .scale import fitted_factor
@@ -18,6 +18,8 @@ _SUMS = ("add", "radd", "sub", "rsub", "subtract")
 _REMEDY = "Compare that step of the kernel with the reference."
 
 Change = Callable[[Operation], Any]
+# A cause, a story, and the step's result under it.
+Slip = tuple[str, str, Change]
 
 
 def _changed(suspect: Suspect, step: Operation, change: Change) -> Array | None:
@@ -36,63 +38,112 @@ def _is_epsilon(value: Any) -> bool:
     return isinstance(value, float) and 0 < value <= 1e-3
 
 
-def _constants(step: Operation) -> list[tuple[int, float]]:
-    counts = step.name in _SCALES + _SUMS
-    return [
-        (i, x)
-        for i, x in enumerate(step.operands)
-        if (isinstance(x, float) or (counts and isinstance(x, int))) and 0 < abs(x) < np.inf
-    ]
+def _constants(step: Operation) -> list[tuple[int | str, float]]:
+    kinds = (float, int) if step.name in _SCALES + _SUMS else float
+    return [(key, x) for key, x in step.operands.items() if isinstance(x, kinds) and 0 < abs(x) < np.inf]
 
 
-def _with_constant(position: int, value: float, operation: Operation) -> Any:
+def _with_operand(key: int | str, value: Any, operation: Operation) -> Any:
     assert operation.redo
-    return operation.redo(position, value)
+    return operation.redo(key, value(operation.operands[key]) if callable(value) else value)
 
 
-def _slips(step: Operation) -> Iterator[tuple[str, str, Change]]:
-    """Each with no free value: its cause, its story, and the step's result under it."""
-    constants = _constants(step)
-    for position, value in constants if step.redo else ():
-        for factor in (0, 0.1, 10) if _is_epsilon(value) and step.name not in _SCALES else ():
-            fate = f"is {value * factor:.3g}" if factor else "is left out"
-            story = f"the {value:.3g} of {_words(step)} {fate}"
-            yield "missing_epsilon", story, partial(_with_constant, position, value * factor)
-    has_factor = step.name in _SCALES and any(np.size(x) == 1 for x in step.operands if x is not None)
+def _epsilons(step: Operation) -> Iterator[Slip]:
+    for key, value in _constants(step):
+        if not _is_epsilon(value) or step.name in _SCALES:
+            continue
+        epsilon = f"the {value:.3g} of {_words(step)}"
+        for other in (0, value / 10, value * 10):
+            fate = f"is {other:.3g}" if other else "is left out"
+            yield "missing_epsilon", f"{epsilon} {fate}", partial(_with_operand, key, float(other))
+        if step.name in _SUMS:
+            outside = partial(lambda e, one: (np.sqrt(one.result - e) + e) ** 2, value)
+            yield "wrong_formula", f"{epsilon} is added after the square root", outside
+            inside = partial(lambda e, one: np.sqrt((one.result - e) ** 2 + e), value)
+            yield "wrong_formula", f"{epsilon} is added under the square root", inside
+
+
+def _other_operands(step: Operation) -> Iterator[Slip]:
+    has_factor = step.name in _SCALES and any(np.size(x) == 1 for x in step.operands.values())
     cause = "wrong_mask" if step.name in _MASKS else "wrong_scale" if has_factor else "wrong_formula"
-    for position, operand in enumerate(step.operands if step.redo else ()):
+    for key, operand in step.operands.items():
         if isinstance(operand, np.ndarray) and operand.shape == step.result.shape:
-            yield cause, f"{_words(step)} is left out", partial(lambda i, one: one.operands[i], position)
-    if step.name in ("round", "rint", "around", "floor") and step.redo:
+            yield cause, f"{_words(step)} is left out", partial(lambda at, one: one.operands[at], key)
+        elif isinstance(operand, np.ndarray) and step.name.startswith(("sum", "add.reduce")):
+            yield "wrong_scale", f"{_words(step)} counts every element as 1", partial(_with_operand, key, np.ones_like)
+        elif isinstance(operand, np.ndarray) and isinstance(key, int) and key > 1:
+            story = f"{_words(step)} ignores its argument number {key + 1}"
+            yield from (("wrong_formula", story, partial(_with_operand, key, fill)) for fill in (np.zeros_like, np.ones_like))
+        elif type(operand) in (bool, int) and step.name not in _SCALES:
+            for other in [not operand] if isinstance(operand, bool) else [operand - 1, operand + 1]:
+                story = f"{_words(step)} has {f'{key}=' * isinstance(key, str)}{other} in the place of {operand}"
+                yield "wrong_mask" if step.name in _MASKS else "wrong_formula", story, partial(_with_operand, key, other)
+    if step.name in ("round", "rint", "around", "floor"):
         for name, other in (("toward zero", np.trunc), ("down", np.floor)):
             yield "truncation", f"{_words(step)} rounds {name}", partial(lambda f, one: f(one.operands[0]), other)
 
 
+def _kept_in(narrow: Format, operation: Operation) -> Array:
+    return convert(operation.result, narrow).astype(operation.result.dtype)
+
+
+def _narrowings(suspect: Suspect, step: Operation, passes: int) -> Iterator[Slip]:
+    assert suspect.noise
+    y = step.result
+    for name in ("int32", "int16", "int8", "uint8") if np.array_equal(y, np.trunc(y)) else ():
+        if not FORMATS[name].min <= y.min() <= y.max() <= FORMATS[name].max and np.isfinite(y).all():
+            yield "integer_wrap", f"{_words(step)} wraps around in {name}", partial(_kept_in, FORMATS[name])
+    for narrow in (FLOAT16, FORMATS["bfloat16"]):
+        overflows = np.abs(y[np.isfinite(y)]).max(initial=0) > narrow.max
+        if overflows or passes > 8 or narrow.mantissa_bits < suspect.noise.unit.mantissa_bits:
+            cause = "overflow" if overflows else "low_precision_accumulator" if passes > 8 else "low_precision"
+            yield cause, f"the result of {_words(step)} is kept in {narrow}", partial(_kept_in, narrow)
+
+
 def _factors(step: Operation) -> Iterator[tuple[str, Callable[[float], str], Callable[[float], Change]]]:
-    for position, value in _constants(step) if step.redo and step.name not in _SCALES else ():
+    for key, value in _constants(step) if step.redo and step.name not in _SCALES else ():
         yield (
             "missing_epsilon" if _is_epsilon(value) else "wrong_formula",
             partial(lambda was, factor: f"the {was:.4g} of {_words(step)} is {was * factor:.4g}", value),
-            partial(lambda i, was, factor: partial(_with_constant, i, was * factor), position, value),
+            partial(lambda at, was, factor: partial(_with_operand, at, was * factor), key, value),
         )
-    yield (
-        "wrong_scale",
-        lambda factor: f"the result of {_words(step)} is {factor:.5g} times what it should be",
-        lambda factor: lambda one: one.result * factor,
-    )
+    if step.result.dtype.kind == "f":
+        yield (
+            "wrong_scale",
+            lambda factor: f"the result of {_words(step)} is {factor:.5g} times what it should be",
+            lambda factor: lambda one: one.result * factor,
+        )
 
 
 def explain(suspect: Suspect) -> Iterator[Explanation]:
     assert suspect.truth
-    steps = [step for step, _ in suspect.truth.sensitivity.operations[:_MOST_STEPS]]
-    for step in steps:
-        for cause, story, change in _slips(step):
+    steps = suspect.truth.sensitivity.operations[:_MOST_STEPS]
+    for step, passes in steps:
+        slips = [*_epsilons(step), *_other_operands(step)] if step.redo else []
+        for cause, story, change in (*slips, *_narrowings(suspect, step, passes)):
             yield from suspect.guess(cause, _changed(suspect, step, change), story, _REMEDY)
     # The first step that a factor fits is as good as any other, but one that has a constant is likelier.
-    for step in sorted(steps, key=lambda step: not _constants(step)):
+    for step, _ in sorted(steps, key=lambda one: not _constants(one[0])):
         for cause, words, changes in _factors(step):
             evaluate = partial(lambda one, make, factor: _changed(suspect, one, make(factor)), step, changes)
             if fitted := fitted_factor(suspect, evaluate):
                 factor, predicted = fitted
-                is_term = cause == "wrong_scale" and (factor < 0 or abs(factor) < 0.02)
+                is_term = cause == "wrong_scale" and factor < 0.02
                 yield from suspect.guess("wrong_formula" if is_term else cause, predicted, words(factor), _REMEDY)
+
+
+def explain_parameters(suspect: Suspect) -> Iterator[Explanation]:
+    """The reference's own keywords, with other values."""
+    assert suspect.truth
+    for name, value in (dict(suspect.truth.op.structure) | dict(suspect.call.attrs)).items():
+        cause, remedy = "missing_epsilon" if _is_epsilon(value) and "eps" in name.lower() else "wrong_formula", f"Check `{name}`."
+
+        def with_value(other: Any, name: str = name) -> Array | None:
+            return suspect.evaluate(suspect.inputs, None, None, **{name: other})
+
+        others = {bool: [not value], float: [0.0, 1.0]}.get(type(value), [])
+        guesses = [(other, with_value(other)) for other in ([value - 1, value + 1] if type(value) is int else others)]
+        if type(value) is float and (fitted := fitted_factor(suspect, partial(lambda f, was, by: f(was * by), with_value, value))):
+            guesses.append((float(f"{value * fitted[0]:.4g}"), fitted[1]))
+        for other, predicted in guesses:
+            yield from suspect.guess(cause, predicted, f"the output is what {name}={other} gives, and the reference has {value}", remedy)
