@@ -52,14 +52,19 @@ def _change(after: Array, before: Array) -> Array:
     return np.where(same_value(after, before), 0, np.subtract(widen(after), widen(before), dtype=float))
 
 
-def response(suspect: Suspect, position: int, axis: int, start: int, stop: int, *, afresh: bool = False) -> Response | None:
+def response(
+    suspect: Suspect, position: int, axis: int, start: int, stop: int, *, afresh: bool = False
+) -> Response | None:
     """To a large change of some slices of one input. Floats grow, and integers become others of the same tensor.
 
     `afresh` starts from other values, and changes them the other way: what a cell follows must not depend on either.
     """
     inputs, before = suspect.inputs, Rerun(suspect.output, suspect.reference)
     if afresh:
-        is_data = [i in suspect.reruns.movable or spec.format.name.endswith(("int8", "int4")) for i, spec in enumerate(suspect.call.specs)]
+        is_data = [
+            i in suspect.reruns.movable or spec.format.name.endswith(("int8", "int4"))
+            for i, spec in enumerate(suspect.call.specs)
+        ]
         inputs = [np.roll(x, 1 + x.size // 3) if data else x for x, data in zip(inputs, is_data, strict=True)]
         before = suspect.reruns.on(inputs) or before
     x = np.array(inputs[position])
@@ -141,7 +146,10 @@ def _difference(suspect: Suspect, position: int, axis: int, index: int, probe: P
         if there and _lines(there[0])[output_axis].tolist() == [odd[0] + other - index]:
             offset = f" {'+' if index > odd[0] else '−'} {abs(index - odd[0])}" * bool(index != odd[0])
             own, its = places.noun(cells.ndim, output_axis), places.noun(len(shape), axis)
-            return cause, f"{own} i of the output {verb} {its} i{offset} of `{name}`, as seen at i = {odd[0]} and {odd[0] + other - index}"
+            return (
+                cause,
+                f"{own} i of the output {verb} {its} i{offset} of `{name}`, as seen at i = {odd[0]} and {odd[0] + other - index}",
+            )
     where = places.region(cells) or (f"the cell {np.argwhere(cells)[0].tolist()}" if cells.ndim else "the output")
     should = "and should not" if is_extra else "which the reference follows"
     return cause, f"in {where}, the output {verb} {places.noun(len(shape), axis)} {index} of `{name}`, {should}"
@@ -168,14 +176,18 @@ def _needs_maximum_first(suspect: Suspect, position: int, axis: int) -> bool:
         x = np.array(suspect.inputs[position])
         np.moveaxis(x, axis, 0)[place] = x.max(axis)
         rerun = suspect.reruns.on(suspect.with_input(position, x))
-        return rerun and bool(np.mean(np.abs(_change(rerun.output, rerun.reference)) > 2 * suspect.limit) < suspect.beyond.mean() / 50)
+        return rerun and bool(
+            np.mean(np.abs(_change(rerun.output, rerun.reference)) > 2 * suspect.limit) < suspect.beyond.mean() / 50
+        )
 
     return bool(is_right(0)) and is_right(-1) is False and is_right(suspect.inputs[position].shape[axis] // 2) is False
 
 
 def _is_faithful(seen: Response | None) -> bool:
     """Whether the kernel responds about as the reference does."""
-    return bool(seen and np.linalg.norm(np.ravel(seen.kernel - seen.reference)) < 0.5 * np.linalg.norm(np.ravel(seen.reference)))
+    return bool(
+        seen and np.linalg.norm(np.ravel(seen.kernel - seen.reference)) < 0.5 * np.linalg.norm(np.ravel(seen.reference))
+    )
 
 
 def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
@@ -185,14 +197,21 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
         for last in (True, False):
             count = _ignored_at_end(probe, size, last=last)
             end, kept = (size - 1, size - count - 1) if last else (0, count)
-            if not count or not (again := probe(end, end + 1, afresh=True)) or (again.should.any() and not again.is_ignored):
+            if (
+                not count
+                or not (again := probe(end, end + 1, afresh=True))
+                or (again.should.any() and not again.is_ignored)
+            ):
                 continue
             if count == size:
                 yield "wrong_dependence", f"the input `{name}` has no effect, and the reference follows it"
             # Where other slices stand in for these, nothing is dropped.
             is_dropped = all(_is_faithful(probe(at, at + 1)) for at in (kept, size - 1 - end))
             which = f"the {'last' if last else 'first'}{f' {count:,}' * (count > 1)} of `{name}`'s {size:,} {noun}"
-            yield "dropped_tail" if is_dropped else "wrong_dependence", f"{which} {'have' if count > 1 else 'has'} no effect"
+            yield (
+                "dropped_tail" if is_dropped else "wrong_dependence",
+                f"{which} {'have' if count > 1 else 'has'} no effect",
+            )
     differences = [
         difference
         for position, axis, size, probe in axes
@@ -204,9 +223,15 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
     for position, axis, size, probe in (one for one in axes if one[2] >= 8 and one[0] in suspect.reruns.movable):
         name, rank = suspect.names[position], suspect.inputs[position].ndim
         if _overweights_early(probe, size):
-            yield "missing_rescale", f"the early {places.noun(rank, axis, plural=True)} of `{name}` count for too much, and the last ones as they should"
+            yield (
+                "missing_rescale",
+                f"the early {places.noun(rank, axis, plural=True)} of `{name}` count for too much, and the last ones as they should",
+            )
         if _needs_maximum_first(suspect, position, axis):
-            yield "missing_rescale", f"the output is right only if the first {places.noun(rank, axis)} of `{name}` holds the maximum"
+            yield (
+                "missing_rescale",
+                f"the output is right only if the first {places.noun(rank, axis)} of `{name}` holds the maximum",
+            )
 
 
 def explain(suspect: Suspect) -> Iterator[Explanation]:

@@ -1,6 +1,7 @@
 """Tries the hypotheses in their order, and turns those that hold into findings."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -60,10 +61,12 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
         story = "the error is small, but it is no rounding noise: it stays as it is when the inputs move"
         unknown = Explanation("unexplained", np.ones(suspect.shape, bool), story, "Look for a pattern in the heatmap.")
         return next(dependence.explain(suspect), unknown)
-    if excuses.is_noisy:
-        found = chain(_tried(suspect, catalogue.numerical(suspect)), noise_level.explain(suspect, excuses))
-        return next((one for one in found if one.gain), None)
-    return None
+    if not excuses.is_above_noise(refined=False):
+        return None
+    faults = chain(
+        catalogue.numerical(suspect), catalogue.narrowings(suspect), [partial(noise_level.explain, excuses=excuses)]
+    )
+    return next((one for one in _tried(suspect, faults) if one.gain), None)
 
 
 class _Claims:
@@ -131,6 +134,8 @@ def diagnose(suspect: Suspect) -> list[Finding]:
         if suspect.is_default and claims.open.any():
             claims.take_back_excuses()
         story = "no known fault reproduces these values"
+        if claims.open.any() and suspect.reruns.persists(3):
+            story += "; they are no rounding noise, as the error stays much the same when the inputs move"
         claims.add(Explanation("unexplained", claims.open, story, "Look for a pattern in the heatmap."))
         findings = [finding_of(suspect, *claim) for claim in claims.found]
     # A wrong index also leaves cells unwritten, and what is permitted is of less use than what is wrong.

@@ -56,7 +56,10 @@ class Excuses:
             _MARGIN * self.growth * self.noise.sum_sigma(cells.selection), 2 * self.noise.worst_case(cells.selection)
         )
         return np.asarray(
-            cells.error <= self.noise.limit_at(cells.selection, capped=False, at_least=reach + MULTIPLE * self.noise.sigma(cells.selection))
+            cells.error
+            <= self.noise.limit_at(
+                cells.selection, capped=False, at_least=reach + MULTIPLE * self.noise.sigma(cells.selection)
+            )
         )
 
     def _of_sums(self) -> Iterator[Excuse]:
@@ -152,28 +155,31 @@ class Excuses:
         """Whether the part of the error that stays when the inputs move is more than any one rounding could make."""
         suspect = self.suspect
         among = suspect.wrong if suspect.is_beyond else slice(None)
+        # A library's float32 functions are off by a few ULP, and by the same few for nearby arguments.
+        most = _MOST_BIAS if self.noise.unit.bits < 32 else MULTIPLE
 
         def holds(refined: bool) -> bool:
             first = self._in_sigmas(suspect.sample.signed, refined=refined)[among]
             later = (self._in_sigmas(cells.signed, refined=refined)[among] for cells in suspect.reruns.moved(8))
-            return all(np.mean(first * other) > max(_MOST_BIAS**2, 0.2 * np.mean(first**2)) for other in later)
+            return all(np.mean(first * other) > max(most**2, 0.2 * np.mean(first**2)) for other in later)
 
         return bool(suspect.reruns.persists()) and holds(False) and (not self.op.stepwise or holds(True))
 
+    def is_above_noise(self, *, refined: bool) -> bool:
+        """Whether the errors, also in further runs, are larger than correct rounding makes."""
+        suspect = self.suspect
+        most = _MOST_LEVEL if self.noise.unit.bits < 32 else MULTIPLE
+
+        def is_high(cells: Cells) -> bool:
+            errors = self._in_sigmas(cells.excess, refined=refined)
+            return _rms(errors) > most or (suspect.sample.fails.sum() >= 8 and _rms(errors[suspect.wrong]) > 2 * most)
+
+        enough = bool(self.noise.spread) and (suspect.is_beyond or suspect.sample.output.size >= 32)
+        return enough and is_high(suspect.sample) and all(map(is_high, suspect.reruns.moved(3)))
+
     @cached_property
     def is_noisy(self) -> bool:
-        """Whether the errors, over the whole output and in further runs, are larger than correct rounding makes."""
-        suspect, noise = self.suspect, self.noise
-        most = _MOST_LEVEL if noise.unit.bits < 32 else MULTIPLE
-
-        def holds(refined: bool) -> bool:
-            def is_high(cells: Cells) -> bool:
-                return _rms(self._in_sigmas(cells.excess, refined=refined)) > most
-
-            enough = suspect.is_beyond or suspect.sample.output.size >= 32
-            return enough and is_high(suspect.sample) and all(map(is_high, suspect.reruns.moved(3)))
-
-        return bool(noise.spread) and holds(False) and (not self.op.stepwise or holds(True))
+        return self.is_above_noise(refined=False) and (not self.op.stepwise or self.is_above_noise(refined=True))
 
     def explain(self, suspect: Suspect) -> Iterator[Explanation]:
         if not self.noise.spread or self.op.terms(suspect.call) < 3:

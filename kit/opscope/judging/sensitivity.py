@@ -181,7 +181,9 @@ class Sensitivity:
             step = (self.working if operation.site in looped else self.unit).spacing(y)
             inexact = np.rint(y / step) * step != y
             # Values on one grid round alike when the same number is added to each, so every other run moves whole rows.
-            y += (uniform(y.shape[: y.ndim - run % 2] + (1,) * (run % 2 and y.ndim > 0), count) * 1.5 * step * inexact).astype(y.dtype)
+            y += (
+                uniform(y.shape[: y.ndim - run % 2] + (1,) * (run % 2 and y.ndim > 0), count) * 1.5 * step * inexact
+            ).astype(y.dtype)
 
         smooth = self.movable if any(np.ndim(spread.steps) or spread.steps for spread in self.spreads) else []
         for run in range(_STEP_RUNS):

@@ -54,7 +54,9 @@ def _call_site() -> tuple[Hashable, str]:
     return site, ""
 
 
-def _show(watch: Watch, name: str, call: Callable[..., Any], args: Any, kwargs: Any, numbers: Callable[..., Any]) -> Any:
+def _show(
+    watch: Watch, name: str, call: Callable[..., Any], args: Any, kwargs: Any, numbers: Callable[..., Any]
+) -> Any:
     """Carries out one call. `numbers` gives a value's memory as an array of numbers, or else None."""
     returned, given = call(*args, **kwargs), dict(enumerate(args)) | kwargs
     if (result := numbers(returned)) is None or not result.size or not result.flags.writeable:
@@ -105,7 +107,11 @@ def _torch_mode() -> Any:
     torch = import_module("torch")
 
     def numbers(value: Any) -> Array | None:
-        readable = isinstance(value, torch.Tensor) and value.is_cpu and value.dtype in (torch.float32, torch.float64, torch.int64)
+        readable = (
+            isinstance(value, torch.Tensor)
+            and value.is_cpu
+            and value.dtype in (torch.float32, torch.float64, torch.int64)
+        )
         return value.detach().numpy() if readable else None
 
     class Mode(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined, misc]

@@ -43,6 +43,14 @@ def numerical(suspect: Suspect) -> Iterator[Fault]:
     yield from (special_values.explain, integer_wrap.explain, *ROUNDING_MODES, precision.explain)
 
 
+def _is_custom(suspect: Suspect) -> bool:
+    return bool(suspect.truth and suspect.truth.op.family == "custom")
+
+
+def narrowings(suspect: Suspect) -> Iterator[Fault]:
+    yield from (precision.explain_inputs, *[steps.explain_narrowings] * _is_custom(suspect))
+
+
 def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
     if not suspect.witnesses.output.size:
         return
@@ -55,9 +63,15 @@ def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
         scale.explain,
         start.explain,
     )
-    if suspect.truth and suspect.truth.op.family == "custom":
-        yield from (precision.explain_inputs, axes.explain, steps.explain_parameters, steps.explain)
-        yield from (scale.explain_inputs, layout.explain)
+    if _is_custom(suspect):
+        yield from (
+            precision.explain_inputs,
+            axes.explain,
+            steps.explain_parameters,
+            steps.explain,
+            steps.explain_narrowings,
+        )
+        yield from (steps.explain_factors, scale.explain_inputs, formula.explain_offsets, layout.explain)
     else:
         yield from (layout.explain, formula.explain, formula.explain_repeated)
         yield from (precision.explain_inputs, scale.explain_inputs)
@@ -66,7 +80,11 @@ def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
 
 def last_resorts(suspect: Suspect, excuses: Excuses | None) -> Iterator[Fault]:
     """These have so many free values, or predict so little, that they count only where nothing else fits."""
-    by_reruns = [noise_level.explain_overflow, partial(noise_level.explain, excuses=excuses), dependence.explain] if excuses else []
+    by_reruns = (
+        [noise_level.explain_range, partial(noise_level.explain, excuses=excuses), dependence.explain]
+        if excuses
+        else []
+    )
     by_values = [layout.explain_by_value, norm_formulas.explain_statistics, scale.explain_by_row, terms.explain_empty]
     by_values = [*by_values * bool(suspect.witnesses.output.size), pattern.explain]
     yield from by_reruns + by_values if suspect.truth and suspect.truth.op.stepwise else by_values + by_reruns

@@ -33,7 +33,7 @@ def _reproduced(suspect: Suspect, within: Format, values: Array, noise: Noise, c
     predicted, slack = suspect.at(values, cells), noise.limit_at(cells.selection)
     near = np.minimum(fit.distance(cells, predicted), fit.distance(cells, flush(predicted, within))) <= slack
     # Flushing must make a difference, or a cell just past its tolerance would count.
-    matters = ~(np.abs(predicted - cells.reference) + slack - cells.allowed < cells.error / 4)
+    matters = ~(np.abs(np.subtract(predicted, cells.reference, dtype=float)) + slack - cells.allowed < cells.error / 4)
     return _vanished(within, cells) | (cells.fails & near & matters)
 
 

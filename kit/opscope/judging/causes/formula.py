@@ -53,6 +53,15 @@ def explain_repeated(suspect: Suspect) -> Iterator[Explanation]:
             yield from suspect.guess("extra_terms", without + times * share, story, "Add it once, after the sum.")
 
 
+def explain_offsets(suspect: Suspect) -> Iterator[Explanation]:
+    """An input that is off by one, as an index, a length or a zero point may be."""
+    for i, (name, x) in enumerate(zip(suspect.names, suspect.inputs, strict=True)):
+        for offset in (1, -1) if x.dtype.kind != "b" else ():
+            story = f"the output is what `{name}` {'+' if offset > 0 else '−'} 1 gives"
+            predicted = suspect.evaluate(suspect.with_input(i, x + np.array(offset).astype(x.dtype)))
+            yield from suspect.guess("wrong_formula", predicted, story, f"Check how `{name}` is used.")
+
+
 def _other_formulas(suspect: Suspect, op: Op) -> Iterator[tuple[str, Array | None]]:
     inputs = suspect.inputs
     for attribute in op.attributes:

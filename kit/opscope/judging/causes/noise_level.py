@@ -1,12 +1,14 @@
 """Errors that no hypothesis reproduces, but whose kind shows when the kernel runs on other inputs."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 
 from ...formats import Array, widen
 from ..excuses import Excuses
 from ..suspect import Explanation, Suspect
+from .accumulators import ruined
 
 
 def _relative_error(output: Array, reference: Array) -> float:
@@ -31,20 +33,37 @@ def explain(suspect: Suspect, excuses: Excuses) -> Iterator[Explanation]:
             "the error is drawn anew when the inputs move a little, as rounding is, "
             f"but it is {level / excuses.noise.unit.unit_roundoff:,.0f} roundings of {excuses.noise.unit} in size"
         )
-        if excuses.noise.unit.bits < 32 and suspect.most_terms >= 8:
-            remedy = "Accumulate in float32, and round once at the end."
-            yield Explanation("low_precision_accumulator", everywhere, story, remedy, gain=np.inf)
-        yield Explanation("low_precision", everywhere, story, "Look for a step in a narrower format.", gain=np.inf)
+        remedy = "Look for a sum or a step that is kept in a narrow format."
+        yield Explanation("low_precision", everywhere, story, remedy, gain=np.inf)
 
 
-def explain_overflow(suspect: Suspect) -> Iterator[Explanation]:
-    """NaN, infinities and zeros that smaller inputs do not give."""
-    lost = suspect.beyond & (~np.isfinite(suspect.output) | (suspect.output == 0)) & np.isfinite(suspect.reference)
-    movable = suspect.reruns.movable
-    if not movable or lost.sum() < 0.1 * suspect.beyond.sum():
-        return
-    for power in (4, 12):
-        rerun = suspect.reruns.on([x * 2.0**-power if i in movable else x for i, x in enumerate(suspect.inputs)])
-        if rerun and _relative_error(rerun.output[lost], rerun.reference[lost]) < 0.05:
+def explain_range(suspect: Suspect) -> Iterator[Explanation]:
+    """Small values that come out as 0, and errors that smaller inputs do not give."""
+    output, size, wrong = suspect.output, np.abs(suspect.reference), suspect.beyond
+    zeros = wrong & (output == 0)
+    threshold = size[zeros].max(initial=0)
+    if suspect.format.is_float and zeros.sum() > 0.1 * wrong.sum() and (size > 16 * threshold).any():
+        if np.mean(output[(size > 0) & (size < threshold / 2)] == 0) > 0.99:
+            story = (
+                f"values under about {threshold:.2g} come out as 0, so a step on the way is too small for its format"
+            )
+            yield Explanation(
+                "underflow", size < 1000 * threshold, story, "Scale the values up, or use a wider format."
+            )
+    lost = wrong & ruined(output) & np.isfinite(size)
+    quantised = [i for i, spec in enumerate(suspect.call.specs) if spec.format.name in ("int8", "uint8")]
+    largest = sorted(quantised, key=lambda i: -suspect.inputs[i].size)
+    experiments = [(suspect.reruns.movable, lost)] * bool(lost.sum() > 0.1 * wrong.sum()) + [
+        ([i], wrong) for i in largest[:2]
+    ]
+    for (chosen, cells), power in product(experiments, (4, 6, 12)):
+        smaller = [
+            (x * 2.0**-power if x.dtype.kind == "f" else x >> power) if i in chosen else x
+            for i, x in enumerate(suspect.inputs)
+        ]
+        rerun = suspect.reruns.on(smaller) if chosen and all(np.ptp(smaller[i]) != 0 for i in chosen) else None
+        if rerun and _relative_error(rerun.output[cells], rerun.reference[cells]) < min(
+            0.05, np.nan_to_num(_relative_error(output[cells], suspect.reference[cells]), nan=1) / 16
+        ):
             story = f"a step overflows on the way: these cells are right for inputs that are {2**power:,} times smaller"
-            yield Explanation("overflow", suspect.beyond, story, "Subtract the maximum, scale first, or use float32.")
+            yield Explanation("overflow", wrong, story, "Subtract the maximum, scale first, or use a wider format.")

@@ -73,11 +73,17 @@ def _other_operands(step: Operation) -> Iterator[Slip]:
             yield "wrong_scale", f"{_words(step)} counts every element as 1", partial(_with_operand, key, np.ones_like)
         elif isinstance(operand, np.ndarray) and isinstance(key, int) and key > 1:
             story = f"{_words(step)} ignores its argument number {key + 1}"
-            yield from (("wrong_formula", story, partial(_with_operand, key, fill)) for fill in (np.zeros_like, np.ones_like))
+            yield from (
+                ("wrong_formula", story, partial(_with_operand, key, fill)) for fill in (np.zeros_like, np.ones_like)
+            )
         elif type(operand) in (bool, int) and step.name not in _SCALES:
             for other in [not operand] if isinstance(operand, bool) else [operand - 1, operand + 1]:
                 story = f"{_words(step)} has {f'{key}=' * isinstance(key, str)}{other} in the place of {operand}"
-                yield "wrong_mask" if step.name in _MASKS else "wrong_formula", story, partial(_with_operand, key, other)
+                yield (
+                    "wrong_mask" if step.name in _MASKS else "wrong_formula",
+                    story,
+                    partial(_with_operand, key, other),
+                )
     if step.name in ("round", "rint", "around", "floor"):
         for name, other in (("toward zero", np.trunc), ("down", np.floor)):
             yield "truncation", f"{_words(step)} rounds {name}", partial(lambda f, one: f(one.operands[0]), other)
@@ -115,15 +121,26 @@ def _factors(step: Operation) -> Iterator[tuple[str, Callable[[float], str], Cal
         )
 
 
-def explain(suspect: Suspect) -> Iterator[Explanation]:
+def _steps(suspect: Suspect) -> list[tuple[Operation, int]]:
     assert suspect.truth
-    steps = suspect.truth.sensitivity.operations[:_MOST_STEPS]
-    for step, passes in steps:
-        slips = [*_epsilons(step), *_other_operands(step)] if step.redo else []
-        for cause, story, change in (*slips, *_narrowings(suspect, step, passes)):
+    return suspect.truth.sensitivity.operations[:_MOST_STEPS]
+
+
+def explain(suspect: Suspect) -> Iterator[Explanation]:
+    for step, _ in _steps(suspect):
+        for cause, story, change in (*_epsilons(step), *_other_operands(step)) if step.redo else ():
             yield from suspect.guess(cause, _changed(suspect, step, change), story, _REMEDY)
+
+
+def explain_narrowings(suspect: Suspect) -> Iterator[Explanation]:
+    for step, passes in _steps(suspect):
+        for cause, story, change in _narrowings(suspect, step, passes):
+            yield from suspect.guess(cause, _changed(suspect, step, change), story, "Keep it in a wider format.")
+
+
+def explain_factors(suspect: Suspect) -> Iterator[Explanation]:
     # The first step that a factor fits is as good as any other, but one that has a constant is likelier.
-    for step, _ in sorted(steps, key=lambda one: not _constants(one[0])):
+    for step, _ in sorted(_steps(suspect), key=lambda one: not _constants(one[0])):
         for cause, words, changes in _factors(step):
             evaluate = partial(lambda one, make, factor: _changed(suspect, one, make(factor)), step, changes)
             if fitted := fitted_factor(suspect, evaluate):
@@ -136,14 +153,21 @@ def explain_parameters(suspect: Suspect) -> Iterator[Explanation]:
     """The reference's own keywords, with other values."""
     assert suspect.truth
     for name, value in (dict(suspect.truth.op.structure) | dict(suspect.call.attrs)).items():
-        cause, remedy = "missing_epsilon" if _is_epsilon(value) and "eps" in name.lower() else "wrong_formula", f"Check `{name}`."
+        cause, remedy = (
+            "missing_epsilon" if _is_epsilon(value) and "eps" in name.lower() else "wrong_formula",
+            f"Check `{name}`.",
+        )
 
         def with_value(other: Any, name: str = name) -> Array | None:
             return suspect.evaluate(suspect.inputs, None, None, **{name: other})
 
         others = {bool: [not value], float: [0.0, 1.0]}.get(type(value), [])
         guesses = [(other, with_value(other)) for other in ([value - 1, value + 1] if type(value) is int else others)]
-        if type(value) is float and (fitted := fitted_factor(suspect, partial(lambda f, was, by: f(was * by), with_value, value))):
+        if type(value) is float and (
+            fitted := fitted_factor(suspect, partial(lambda f, was, by: f(was * by), with_value, value))
+        ):
             guesses.append((float(f"{value * fitted[0]:.4g}"), fitted[1]))
         for other, predicted in guesses:
-            yield from suspect.guess(cause, predicted, f"the output is what {name}={other} gives, and the reference has {value}", remedy)
+            yield from suspect.guess(
+                cause, predicted, f"the output is what {name}={other} gives, and the reference has {value}", remedy
+            )
