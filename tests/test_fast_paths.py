@@ -8,7 +8,7 @@ import pytest
 
 import opscope
 from opscope import Tolerance
-from opscope.accuracy import Comparison, comparison, screen
+from opscope.judging import Comparison, comparison, screen
 from opscope.devices import Tensor, replay, webgpu
 from opscope.plans import Binding, Buffer, Pass, Plan
 

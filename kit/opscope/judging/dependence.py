@@ -232,6 +232,15 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
                 "missing_rescale",
                 f"the output is right only if the first {places.noun(rank, axis)} of `{name}` holds the maximum",
             )
+    # Where lengths or masks are inputs, the slices that matter may lie anywhere.
+    for position, axis, size, probe in sorted(axes, key=lambda one: (one[2] in suspect.shape, -one[2])):
+        for index in (
+            np.random.default_rng(0).permutation(size)[:48].tolist()
+            if len(suspect.reruns.movable) < len(suspect.inputs)
+            else ()
+        ):
+            if difference := _difference(suspect, position, axis, index, probe):
+                yield difference
 
 
 def explain(suspect: Suspect) -> Iterator[Explanation]:

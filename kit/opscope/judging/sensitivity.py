@@ -169,6 +169,10 @@ class Sensitivity:
             )
         return []
 
+    @property
+    def _is_smooth(self) -> bool:
+        return any(np.ndim(spread.steps) or spread.steps for spread in self.spreads)
+
     def _with_rounded_steps(self) -> Iterator[list[Array]]:
         looped = {operation.site for operation, passes in self.operations if passes > _SHORT_LOOP}
         count = 0
@@ -185,7 +189,7 @@ class Sensitivity:
                 uniform(y.shape[: y.ndim - run % 2] + (1,) * (run % 2 and y.ndim > 0), count) * 1.5 * step * inexact
             ).astype(y.dtype)
 
-        smooth = self.movable if any(np.ndim(spread.steps) or spread.steps for spread in self.spreads) else []
+        smooth = self.movable if self._is_smooth else []
         for run in range(_STEP_RUNS):
             progress.report("Measuring the noise of each step", run / _STEP_RUNS)
             inputs = self._nudged(smooth, max(1.4 * self.unit.unit_roundoff, 2.0**-52), _INPUT_RUNS + run)
@@ -202,6 +206,14 @@ class Sensitivity:
         for moves in self._with_rounded_steps():
             for index, move in enumerate(moves):
                 sizes[index], peaks[index] = hypot(sizes[index], move), np.maximum(peaks[index], np.abs(move))
+        if self.truth.op.family == "custom" and self.unit.bits <= 32 and self._is_smooth:
+            # One step may hide many, such as the coordinates of a resize. In float32, it shows what those lose.
+            narrowed = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in self.inputs]
+            for index, move in enumerate(self._moves(narrowed) or ()):
+                row = np.sqrt(np.square(move).mean(-1, keepdims=True)) if move.ndim else 0
+                peaks[index] = np.maximum(
+                    peaks[index], 3 * np.maximum(np.abs(move), 2 * row * (self.values[index] != 0))
+                )
         # A jump is as large as it was seen to be, however seldom that was.
         return [np.maximum(3 * size / math.sqrt(_STEP_RUNS), peak) for size, peak in zip(sizes, peaks, strict=True)]
 

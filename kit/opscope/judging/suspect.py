@@ -1,9 +1,11 @@
 """An output under diagnosis, and the means by which hypotheses are tried on it."""
 
 import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from . import fit, places
 from .comparison import Cells, Comparison
 from .noise import Noise, flat_cells
 from .reference import Reference
-from .reruns import Kernel, Reruns
+from .reruns import MOST_SECONDS, Kernel, Reruns
 
 ARRAYS_ULP = 4
 _LUCK, _LUCK_OF_LIKELY = 1e-4, 1e-2
@@ -252,7 +254,8 @@ class Suspect:
 
     @cached_property
     def _evaluations(self) -> Iterator[int]:
-        return iter(range(int(np.clip(_ELEMENTS_TO_EVALUATE // self.size, *_EVALUATIONS))))
+        began, most = time.perf_counter(), int(np.clip(_ELEMENTS_TO_EVALUATE // self.size, *_EVALUATIONS))
+        return takewhile(lambda _: time.perf_counter() < began + MOST_SECONDS, range(most))
 
     def evaluate(self, inputs: Sequence[Array], op: Op | None = None, watch: Any = None, **attrs: Any) -> Array | None:
         """The output from other inputs, attributes or another op; None where they do not fit, or past the budget."""

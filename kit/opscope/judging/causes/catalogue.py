@@ -71,7 +71,12 @@ def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
             steps.explain,
             steps.explain_narrowings,
         )
-        yield from (steps.explain_factors, scale.explain_inputs, formula.explain_offsets, layout.explain)
+        yield from (
+            steps.explain_factors,
+            scale.explain_inputs,
+            formula.explain_offsets,
+            partial(layout.explain, thorough=False),
+        )
     else:
         yield from (layout.explain, formula.explain, formula.explain_repeated)
         yield from (precision.explain_inputs, scale.explain_inputs)
@@ -86,6 +91,7 @@ def last_resorts(suspect: Suspect, excuses: Excuses | None) -> Iterator[Fault]:
         else []
     )
     by_values = [layout.explain_by_value, norm_formulas.explain_statistics, scale.explain_by_row, terms.explain_empty]
+    by_values[:0] = [layout.explain] * _is_custom(suspect)
     by_values = [*by_values * bool(suspect.witnesses.output.size), pattern.explain]
     yield from by_reruns + by_values if suspect.truth and suspect.truth.op.stepwise else by_values + by_reruns
 

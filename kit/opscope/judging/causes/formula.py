@@ -56,10 +56,12 @@ def explain_repeated(suspect: Suspect) -> Iterator[Explanation]:
 def explain_offsets(suspect: Suspect) -> Iterator[Explanation]:
     """An input that is off by one, as an index, a length or a zero point may be."""
     for i, (name, x) in enumerate(zip(suspect.names, suspect.inputs, strict=True)):
+        spec = suspect.call.specs[i].format
+        cause = "wrong_dependence" if not spec.is_float and spec.bits >= 32 else "wrong_formula"
         for offset in (1, -1) if x.dtype.kind != "b" else ():
             story = f"the output is what `{name}` {'+' if offset > 0 else '−'} 1 gives"
             predicted = suspect.evaluate(suspect.with_input(i, x + np.array(offset).astype(x.dtype)))
-            yield from suspect.guess("wrong_formula", predicted, story, f"Check how `{name}` is used.")
+            yield from suspect.guess(cause, predicted, story, f"Check how `{name}` is used.")
 
 
 def _other_formulas(suspect: Suspect, op: Op) -> Iterator[tuple[str, Array | None]]:
@@ -78,6 +80,17 @@ def _other_formulas(suspect: Suspect, op: Op) -> Iterator[tuple[str, Array | Non
             yield f"the output is {sibling.name}, {sibling.formula}", suspect.evaluate(inputs, sibling)
 
 
+def _cause(op: Op, story: str) -> str:
+    """With no formula to hold it against, an operand's slip is one of wiring."""
+    if op.family == "custom":
+        return "wrong_layout" if story.endswith("swapped") else "wrong_dependence"
+    return (
+        "wrong_statistics"
+        if story.split(",")[0].endswith("_normalization") and "rms" not in story + op.name
+        else "wrong_formula"
+    )
+
+
 def _explain(
     guesses: Callable[[Suspect, Op], Iterator[tuple[str, Array | None]]], suspect: Suspect
 ) -> Iterator[Explanation]:
@@ -85,7 +98,7 @@ def _explain(
         return
     remedy = f"Check the kernel against {suspect.truth.op.formula or 'the reference'}."
     for story, predicted in guesses(suspect, suspect.truth.op):
-        yield from suspect.guess("wrong_formula", predicted, story, remedy)
+        yield from suspect.guess(_cause(suspect.truth.op, story), predicted, story, remedy)
 
 
 explain_operands, explain = partial(_explain, _other_operands), partial(_explain, _other_formulas)

@@ -92,7 +92,7 @@ def _read(values: Array, positions: Array) -> Array:
     return np.where((positions >= 0) & (positions < values.size), widen(values.take(positions, mode="clip")), 0)
 
 
-def _misread_inputs(suspect: Suspect, sizes: set[int]) -> Iterator[tuple[str, str, Array | None]]:
+def _misread_inputs(suspect: Suspect, sizes: set[int], thorough: bool) -> Iterator[tuple[str, str, Array | None]]:
     assert suspect.truth
     op, inputs = suspect.truth.op, suspect.inputs
 
@@ -103,7 +103,7 @@ def _misread_inputs(suspect: Suspect, sizes: set[int]) -> Iterator[tuple[str, st
         if not tensor.view.is_contiguous and tensor.storage.size >= x.size:
             flat = widen(tensor.storage[: x.size]).reshape(x.shape)
             yield "wrong_layout", f"the strides of `{name}` are ignored", reading({i: flat})
-        for how, positions in _slips(x.shape, sizes, not op.stepwise) if x.size > 1 and suspect.is_small else ():
+        for how, positions in _slips(x.shape, sizes, thorough) if x.size > 1 and suspect.is_small else ():
             read = _read(x, positions(np.arange(x.size))).reshape(x.shape).astype(x.dtype)
             yield "wrong_layout", f"the input `{name}` is read {how}", reading({i: read})
         broadcast = (
@@ -146,14 +146,14 @@ def _misplaced_output(suspect: Suspect, sizes: set[int]) -> Iterator[tuple[str, 
         yield "workgroup_error", story, partial(_reading, reference, lambda flat: flat % threads)
 
 
-def explain(suspect: Suspect) -> Iterator[Explanation]:
+def explain(suspect: Suspect, *, thorough: bool = True) -> Iterator[Explanation]:
     few = suspect.witnesses
     # A misplaced value is seldom close to the right one.
     if suspect.wrong.sum() < 2 or (few.output.size > 8 and few.ratio.max() < 4):
         return
     shapes = [suspect.shape, *(x.shape for x in suspect.inputs)]
     sizes = {size for shape in shapes for size in (*shape, math.prod(shape[-2:]))} | {*suspect.widths[:1]}
-    inputs = _misread_inputs(suspect, sizes) if suspect.truth else ()
+    inputs = _misread_inputs(suspect, sizes, thorough) if suspect.truth else ()
     for guesses in (inputs, _misplaced_output(suspect, sizes)):
         for cause, story, predicted in guesses:
             yield from suspect.guess(cause, predicted, story, _REMEDY)

@@ -51,11 +51,15 @@ def explain_range(suspect: Suspect) -> Iterator[Explanation]:
                 "underflow", size < 1000 * threshold, story, "Scale the values up, or use a wider format."
             )
     lost = wrong & ruined(output) & np.isfinite(size)
+    movable = suspect.reruns.movable
+    if np.isnan(output[wrong]).all() and any((suspect.inputs[i] == 0).any() for i in movable):
+        filled = [np.where(x == 0, np.abs(x).mean(), x) if i in movable else x for i, x in enumerate(suspect.inputs)]
+        if (rerun := suspect.reruns.on(filled)) and np.isfinite(rerun.output).all():
+            story = "zeros in the inputs give NaN, as in 0 / 0 or 0 × log 0: without them, it is gone"
+            yield Explanation("missing_epsilon", wrong, story, "Guard the division or the logarithm.")
     quantised = [i for i, spec in enumerate(suspect.call.specs) if spec.format.name in ("int8", "uint8")]
     largest = sorted(quantised, key=lambda i: -suspect.inputs[i].size)
-    experiments = [(suspect.reruns.movable, lost)] * bool(lost.sum() > 0.1 * wrong.sum()) + [
-        ([i], wrong) for i in largest[:2]
-    ]
+    experiments = [(movable, lost)] * bool(lost.sum() > 0.1 * wrong.sum()) + [([i], wrong) for i in largest[:2]]
     for (chosen, cells), power in product(experiments, (4, 6, 12)):
         smaller = [
             (x * 2.0**-power if x.dtype.kind == "f" else x >> power) if i in chosen else x

@@ -19,9 +19,14 @@ def explain_unshifted(suspect: Suspect) -> Iterator[Explanation]:
     values = rows.matrix(x)
     sums = np.exp(np.where(values < np.inf, values, 0)).sum(-1, keepdims=True)
     sums, lost = rows.restore(np.broadcast_to(sums, values.shape)), ruined(suspect.output)
+    whole_row = rows.restore(np.broadcast_to(rows.matrix(lost).all(-1, keepdims=True), values.shape))
     for narrowest in dict.fromkeys([limits, suspect.format]):
         story = f"exp(x) overflowed on the way: {narrowest} ends at exp({math.log(narrowest.max):.1f})"
-        yield Explanation("overflow", lost & (sums > narrowest.max), story, _REMEDY)
+        yield Explanation("overflow", whole_row & (sums > narrowest.max), story, _REMEDY)
+    for narrowest in dict.fromkeys([limits, suspect.format]):
+        cells = (suspect.reference < math.log(narrowest.min_normal)) & (suspect.output == -np.inf).any()
+        story = f"the logarithm is taken of a probability that is too small for {narrowest}"
+        yield Explanation("underflow", cells & ~whole_row, story, "Compute x − max − log Σ exp(x − max).")
     story = f"without the row's maximum, exp(x) falls under the normal numbers of {limits}"
     tiny = np.isfinite(suspect.reference) & (x < math.log(limits.min_normal)) & (sums > 0) & (sums < 1)
     if tiny.any() and (predicted := suspect.on_host("naive")) is not None:

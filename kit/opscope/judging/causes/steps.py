@@ -35,7 +35,8 @@ def _words(step: Operation) -> str:
 
 
 def _is_epsilon(value: Any) -> bool:
-    return isinstance(value, float) and 0 < value <= 1e-3
+    """Small, and a power of 10 or of 2."""
+    return isinstance(value, float) and 0 < value <= 1e-3 and (np.log10(value) % 1 == 0 or np.log2(value) % 1 == 0)
 
 
 def _constants(step: Operation) -> list[tuple[int | str, float]]:
@@ -66,6 +67,11 @@ def _epsilons(step: Operation) -> Iterator[Slip]:
 def _other_operands(step: Operation) -> Iterator[Slip]:
     has_factor = step.name in _SCALES and any(np.size(x) == 1 for x in step.operands.values())
     cause = "wrong_mask" if step.name in _MASKS else "wrong_scale" if has_factor else "wrong_formula"
+    if step.name in ("round", "rint", "around", "floor"):
+        for name, other in (("toward zero", np.trunc), ("down", np.floor)):
+            yield "truncation", f"{_words(step)} rounds {name}", partial(lambda f, one: f(one.operands[0]), other)
+    if step.name in ("clamp", "clip") and np.array_equal(step.result, np.trunc(step.result)):
+        cause = "integer_wrap"
     for key, operand in step.operands.items():
         if isinstance(operand, np.ndarray) and operand.shape == step.result.shape:
             yield cause, f"{_words(step)} is left out", partial(lambda at, one: one.operands[at], key)
@@ -84,9 +90,6 @@ def _other_operands(step: Operation) -> Iterator[Slip]:
                     story,
                     partial(_with_operand, key, other),
                 )
-    if step.name in ("round", "rint", "around", "floor"):
-        for name, other in (("toward zero", np.trunc), ("down", np.floor)):
-            yield "truncation", f"{_words(step)} rounds {name}", partial(lambda f, one: f(one.operands[0]), other)
 
 
 def _kept_in(narrow: Format, operation: Operation) -> Array:
