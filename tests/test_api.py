@@ -167,10 +167,11 @@ def test_a_stated_tolerance_is_the_sum_of_its_parts_in_float64():
     assert opscope.compare(np.float32([0]), np.float32([1e-45]), tolerance=2e-45).passed
 
 
-def test_a_pass_with_no_correct_digit_says_so(device):
+def test_a_norm_whose_squares_underflow_is_no_pass(device):
     vanished = opscope.run("reduce_l2", np.full(8, 1e-25, np.float32), device=device)
-    assert vanished.passed and vanished.output.item() == 0 and "no correct digit" in vanished.notes[0]
-    assert not opscope.run(vanished.case, device=device, route="full_range").notes
+    assert (vanished.verdict, vanished.findings[0].cause) == ("wrong", "underflow")
+    assert opscope.run(vanished.case, device=device, route="full_range").passed
+    assert "no correct digit" in opscope.run(vanished.case, device=device, tolerance=1e-9).notes[0]
 
 
 def test_integers_are_compared_as_integers():

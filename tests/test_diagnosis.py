@@ -183,12 +183,12 @@ def test_an_order_is_permitted_within_the_worst_case_and_a_small_logic_bug_is_no
             lambda x: x[:, 1:].sum(1, keepdims=True),
             "dropped_tail",
         ),
-        ("reduce_sum", [fixture("normal", (8, 4096))], {"axes": [1]}, lambda x: np.zeros((8, 1)), "unexplained"),
+        ("reduce_sum", [fixture("normal", (8, 4096))], {"axes": [1]}, lambda x: np.zeros((8, 1)), "wrong_dependence"),
         (
             "matmul",
             [fixture("normal", (16, 2048)), fixture("normal", (2048, 16), seed=1)],
             {},
-            lambda a, b: (a @ b).astype("f2"),
+            lambda a, b: (a @ b).astype("f2").astype("f4"),
             "low_precision",
         ),
         (

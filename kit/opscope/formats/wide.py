@@ -80,6 +80,7 @@ _METHODS: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     "__abs__": (abs, np.abs),
     "cbrt": (lambda x: _mp.sign(x) * _mp.cbrt(abs(x)), np.cbrt),
     "log2": (lambda x: _mp.log(x, 2), np.log2),
+    "arctan2": (_mp.atan2, np.arctan2),
     "erf": (_tame(_mp.erf), math.erf),
     "erfc": (_tame(_mp.erfc), math.erfc),
     **{n: (getattr(_mp, n), getattr(np, n)) for n in ("sqrt", "log", "log1p", "sin", "cos", "tan")},

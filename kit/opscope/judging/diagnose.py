@@ -134,7 +134,7 @@ def diagnose(suspect: Suspect) -> list[Finding]:
         if suspect.is_default and claims.open.any():
             claims.take_back_excuses()
         story = "no known fault reproduces these values"
-        if claims.open.any() and suspect.reruns.persists(3):
+        if suspect.is_small and claims.open.any() and suspect.reruns.persists(3):
             story += "; they are no rounding noise, as the error stays much the same when the inputs move"
         claims.add(Explanation("unexplained", claims.open, story, "Look for a pattern in the heatmap."))
         findings = [finding_of(suspect, *claim) for claim in claims.found]

@@ -11,6 +11,8 @@ from .comparison import Cells, same_value
 NEARLY_ALL = 0.9
 # How many times smaller than the reference's a hypothesis's residual must be.
 LEAST_GAIN = 3
+# A hypothesis that misses some cells yields to a good one that misses none.
+_GAIN_WITH_MISSES = 8
 # The residual that noise leaves, as an rms share of the tolerance.
 _MOST_RESIDUAL = 0.3
 
@@ -31,8 +33,9 @@ def gain(cells: Cells, predicted: Array, slack: Array, wrong: Array) -> float:
     close = own <= slack
     if close.mean() < NEARLY_ALL or close[wrong].mean() < NEARLY_ALL:
         return 0.0
+    most = math.inf if close[wrong].all() else _GAIN_WITH_MISSES
     if not cells.format.is_float:
-        return math.inf
+        return most
     # Zeros are near any small prediction.
     if not cells.output[wrong].any() and own[wrong].any():
         return 0.0
@@ -42,7 +45,7 @@ def gain(cells: Cells, predicted: Array, slack: Array, wrong: Array) -> float:
         return 0.0
     # Half a spacing in one cell keeps a few lucky cells from counting as a perfect fit.
     floor = np.median(np.square(np.minimum(cells.format.spacing(predicted[close]) / 2 / slack, 1)))
-    return math.sqrt((np.square(np.minimum(plain / slack, 1e9)).sum() + floor) / (residual + floor + 1e-30))
+    return min(most, math.sqrt((np.square(np.minimum(plain / slack, 1e9)).sum() + floor) / (residual + floor + 1e-30)))
 
 
 def luck(cells: Cells, predicted: Array) -> float:

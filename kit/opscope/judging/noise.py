@@ -28,8 +28,20 @@ def flat_cells(values: Any, shape: tuple[int, ...], cells: Selection) -> Any:
     """Some flat cells of `values`, which broadcasts to `shape`."""
     if not np.ndim(values):
         return values
-    contiguous = values.shape == shape and values.flags.c_contiguous
-    return values.reshape(-1)[cells] if contiguous else np.broadcast_to(values, shape).flat[cells]
+    if values.shape == shape and values.flags.c_contiguous:
+        return values.reshape(-1)[cells]
+    view = np.broadcast_to(values, shape)
+    return _run_of(view, *cells.indices(view.size)[:2]) if isinstance(cells, slice) and view.size else view.flat[cells]
+
+
+def _run_of(view: Array, start: int, stop: int) -> Array:
+    """As view.flat[start:stop], which is many times slower."""
+    inner = view.size // len(view)
+    first, last = start // inner, (stop - 1) // inner
+    if inner <= stop - start:
+        return view[first : last + 1].reshape(-1)[start - first * inner : stop - first * inner]
+    parts = ((view[i], start - i * inner, stop - i * inner) for i in range(first, last + 1))
+    return np.concatenate([_run_of(part, max(low, 0), min(high, inner)) for part, low, high in parts])
 
 
 @dataclass(frozen=True, eq=False)
@@ -153,13 +165,16 @@ class Noise:
             return np.asarray(np.maximum(self._at(self.limit, cells), 0 if at_least is None else at_least))
         y, spread, tiny = self._at(self.values, cells), self.spread, self.model.tiny
         error = MULTIPLE * self.sigma(cells)
+        if self.output.bits == 64:  # The terms' size may overflow where the result does not.
+            error = np.where(np.isfinite(error), error, MULTIPLE * self._units[0] * np.abs(y))
         if at_least is not None:
             error = np.maximum(error, at_least)
         if capped:
             error = np.minimum(error, _MOST_OF_VALUE * np.maximum(np.abs(y), self._typical))
         if self.depth:
             unavoidable = MULTIPLE * self.sigma(cells, narrow=False) if self._units[1] else MULTIPLE * self.sigma(cells)
-            error = np.maximum(error, np.maximum(unavoidable, self.worst_case(cells, self.depth)))
+            known = np.maximum(unavoidable, self.worst_case(cells, self.depth))
+            error = np.maximum(error, known, where=known < np.inf, out=np.array(error))
         if np.ndim(spread.most) or spread.most < np.inf:
             error = np.fmin(error, self._at(spread.most, cells))
         # Each term may underflow. Where the op magnifies that, as a root does, it must still leave some digits.

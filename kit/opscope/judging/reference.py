@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -137,5 +137,9 @@ class Reference:
                 high, low = (part.reshape(plain.shape) for part in from_wide(exact))
                 # mpmath has one zero, so the sign of a zero, and of its reciprocal, comes from float64.
                 signless = ((high == 0) & (plain == 0)) | (np.isinf(high) & np.isinf(plain))
+                if self.op.elementwise:  # An angle is π or −π by the sign of a zero.
+                    signless |= reduce(np.logical_or, (x == 0 for x in self.call.widened())) & (
+                        np.abs(high - plain) > 1
+                    )
                 self.values[index] = np.where(signless, plain, high)
-                self.residuals[index] = low
+                self.residuals[index] = np.where(signless, 0.0, low)

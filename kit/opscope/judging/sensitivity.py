@@ -21,12 +21,13 @@ if TYPE_CHECKING:
 _INPUT_RUNS, _STEP_RUNS, _SPARSE_ELEMENTS = 6, 16, 8
 # A step that a reference repeats more often than this is a long sum, which must not be kept in a narrow dtype.
 _SHORT_LOOP = 32
+_POOL = 65_521
 
 
 @cache
 def _pool() -> Array:
     """Drawing a number for each element would cost more than most references. The length is a prime."""
-    return np.random.default_rng(0).permutation(np.linspace(-1, 1, 65_521))
+    return np.random.default_rng(0).permutation(np.linspace(-1, 1, _POOL))
 
 
 def uniform(shape: tuple[int, ...], seed: int) -> Array:
@@ -68,8 +69,14 @@ class Sensitivity:
         """Those inputs, each value moved by a relative `size` (rms). Values that stayed within ±1 still do."""
         inputs = list(self.inputs)
         for i in positions:
-            moved = uniform(inputs[i].shape, 31 * seed + i) * (size * math.sqrt(3)) + 1
-            moved = np.asarray(moved * inputs[i])
+            flat, moved = inputs[i].reshape(-1), np.empty(inputs[i].shape)
+            factors = uniform((min(flat.size, _POOL),), 31 * seed + i) * (size * math.sqrt(3)) + 1
+            for start in range(0, flat.size, _POOL):
+                np.multiply(
+                    flat[start : start + _POOL],
+                    factors[: flat.size - start],
+                    out=moved.reshape(-1)[start : start + _POOL],
+                )
             inputs[i] = moved.clip(-1, 1, out=moved) if i in self._bounded else moved
         return inputs
 
@@ -108,12 +115,16 @@ class Sensitivity:
             progress.report("Measuring the noise", run / _INPUT_RUNS)
             for index, move in enumerate(self._moves(self._nudged(self.movable, nudge, run)) or ()):
                 whole[index] = whole[index] and _is_whole(move)
-                squares[index] += np.square(move / scales[index])
+                move /= scales[index]
+                move *= move
+                squares[index] += move
         spreads = []
         for y, square, scale, is_whole in zip(self.values, squares, scales, whole, strict=True):
             size = np.sqrt(square) * (scale / nudge / math.sqrt(_INPUT_RUNS))
-            # So few runs underrate some cells, so a low estimate is drawn toward the typical one.
-            size = np.clip(np.median(size.flat[:: 1 + size.size // 999]) if size.size else 0, size, 2 * size)
+            # So few runs underrate some cells, so a low estimate is drawn toward that of its row, or of the whole.
+            pooled = square.mean(-1 if y.ndim and y.shape[-1] >= 8 else None, keepdims=True) if y.size else 0
+            pooled = np.sqrt(pooled) * (scale / nudge / math.sqrt(_INPUT_RUNS))
+            size = np.maximum(size, np.minimum(pooled, (2 if self._terms < 4 else 3.5) * size))
             # Whole numbers that move only in jumps come from floor, rounding or counting, which are exact.
             size = np.zeros(()) if is_whole and self.movable else hypot(size, y)
             spreads.append(Spread(size, size, self._terms))

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 from typing import Any
 
@@ -179,22 +179,33 @@ class Suspect:
         shares = shares[np.isfinite(shares)]
         return min(float(np.median(shares)), max(1e-4, 4 * self.format.unit_roundoff)) if shares.size else 0.0
 
+    @cached_property
+    def _typical_limit(self) -> float:
+        return float(np.median(self.sample.allowed)) if self.noise and self.noise.spread else 0.0
+
     def slack(self, predicted: Array, cells: Cells) -> Array:
         """How far rounding moves cells that should be `predicted`."""
         if not self.format.is_float:
             return np.zeros(np.shape(predicted))
         growth = np.nan_to_num(np.abs(predicted) - np.abs(cells.reference), posinf=0, neginf=0).clip(0)
-        return np.asarray(cells.allowed + self.format.spacing(predicted) + growth * self._relative_limit)
+        # A value that belongs elsewhere brings the noise of its own place.
+        borrowed = self._typical_limit * (np.abs(predicted - cells.reference) > 16 * self._typical_limit)
+        return np.asarray(
+            np.maximum(cells.allowed, borrowed) + self.format.spacing(predicted) + growth * self._relative_limit
+        )
+
+    def _is_near(self, predicted: Prediction, slack: Any, cells: Cells) -> Array:
+        values = self.at(predicted, cells)
+        near = self.slack(values, cells) if slack is None or not self.format.is_float else self.at(slack, cells)
+        return fit.distance(cells, values) <= near
 
     def reproduces(self, predicted: Prediction, slack: Any = None) -> Array:
         """Where the output is the prediction, give or take `slack`, which defaults to rounding noise."""
+        return self.mark(partial(self._is_near, predicted, slack))
 
-        def test(cells: Cells) -> Array:
-            values = self.at(predicted, cells)
-            near = self.slack(values, cells) if slack is None or not self.format.is_float else self.at(slack, cells)
-            return fit.distance(cells, values) <= near
-
-        return self.mark(test)
+    def _extent(self, test: Callable[[Cells], Array]) -> Array:
+        """In a large output, a test that the whole sample passes is taken to hold for every finite cell."""
+        return self.mark(test) if self.is_small or not test(self.sample).all() else np.isfinite(self.comparison.output)
 
     def guess(
         self, cause: str, predicted: Prediction | None, story: str, remedy: str, *, far_fetched: bool = True
@@ -214,7 +225,7 @@ class Suspect:
             return
         values = self.at(predicted, self.sample)
         if (gain := fit.gain(self.sample, values, self.slack(values, self.sample), self.wrong)) >= fit.LEAST_GAIN:
-            yield Explanation(cause, self.reproduces(predicted), story, remedy, gain=gain)
+            yield Explanation(cause, self._extent(partial(self._is_near, predicted, None)), story, remedy, gain=gain)
 
     def if_everywhere(
         self, cause: str, test: Callable[[Cells], Array], story: str, remedy: str
@@ -222,7 +233,7 @@ class Suspect:
         """For a fault of the whole output that predicts no one value, but leaves a mark on nearly every cell."""
         marked = test(self.sample)
         if self.wrong.any() and min(marked.mean(), marked[self.wrong].mean()) >= fit.NEARLY_ALL:
-            yield Explanation(cause, self.mark(test), story, remedy, gain=math.inf)
+            yield Explanation(cause, self._extent(test), story, remedy, gain=math.inf)
 
     def on_host(self, route: str) -> Array | None:
         """What one of the op's NumPy routes gives, widened; None where it has none such that applies."""

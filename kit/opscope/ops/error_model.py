@@ -81,6 +81,8 @@ def size_of_terms(add: Callable[..., Array], operands: Sequence[Array]) -> Array
 
 def hypot(a: Any, b: Any) -> Array:
     """As np.hypot, which is several times slower and so is kept for values whose squares leave the range."""
-    root = np.asarray(np.sqrt(np.square(a) + np.square(b)))
-    extreme = ~((root > 1e-140) & (root < 1e140))
-    return np.hypot(a, b, out=root, where=extreme) if extreme.any() else root
+    root = np.asarray(np.square(a, dtype=float) + np.square(b, dtype=float))
+    np.sqrt(root, out=root)
+    if root.size and not 1e-140 < root.min() <= root.max() < 1e140:
+        np.hypot(a, b, out=root, where=~((root > 1e-140) & (root < 1e140)))
+    return root

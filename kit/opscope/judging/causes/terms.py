@@ -98,7 +98,7 @@ def _solved(suspect: Suspect, n: int) -> Iterator[_Pick]:
     terms = np.array([summands(suspect.call, int(cell)) for cell in cells], float)
     is_mean = np.allclose(terms.mean(1), suspect.reference.flat[cells]) and n > 1
     sums = suspect.output.flat[cells].astype(float) * (n if is_mean else 1)
-    if terms.shape[1] != n or not np.isfinite(terms).all():
+    if terms.shape[1] != n or not np.abs(terms).max() < 1e150 or not np.isfinite(sums).all():
         return
     running, counts = terms[0].cumsum(), np.arange(1, n + 1)
     for reached in (running, running * n / counts)[: 1 + is_mean]:

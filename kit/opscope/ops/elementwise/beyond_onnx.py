@@ -109,8 +109,6 @@ BEYOND_ONNX = (
         np.arctan2,
         "safe_atan2(a, b)",
         inputs=("a", "b"),
-        # The wide scalar has no −0, which here decides between π and −π.
-        widens=False,
         widened=True,
         derivative=lambda _, g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b)),
     ),

@@ -57,11 +57,14 @@ def _spread(kind: str, _: Any, x: Array, *parameters: Array, epsilon: float, **a
     gain, bias = map(np.abs, _gain_and_bias(geometry, parameters))
     mean, variance, inverse = map(as_float, _moments(geometry, rows, parameters[2:], epsilon))
     of_mean = hypot(mean, 1 / inverse / np.sqrt(n)) * (kind != "rms")
-    scaled, shift = np.abs(rows - mean) * inverse * gain, of_mean * inverse * gain
-    # A score is at most √n, and it is near 1 wherever rounding has made the row's spread.
-    most = np.inf if geometry.given else (scaled + 2 * gain) + bias
-    underflow = gain / np.sqrt(n) + scaled * (inverse**2 / n)
-    y = Spread(hypot(2 * scaled + bias, shift), hypot(scaled, 1.5 * shift), n, underflow, most)
+    scaled = np.abs((rows - mean) * inverse * gain)
+    steps, sums, most = 2 * scaled + bias, scaled, np.inf
+    if kind != "rms":
+        shift = of_mean * inverse * gain
+        steps, sums = hypot(steps, shift), hypot(scaled, 1.5 * shift)
+        # A score is near 1 wherever rounding has made the row's spread.
+        most = np.inf if geometry.given else (scaled + 2 * gain) + bias
+    y = Spread(steps, sums, n, np.max(gain, initial=0) * (1 + inverse**2) / np.sqrt(n), most)
     y = y.map(lambda part: geometry.restore(np.broadcast_to(part, rows.shape)))
     if kind == "layer":
         of_inverse = inverse * (1 + of_mean * inverse / np.sqrt(n))

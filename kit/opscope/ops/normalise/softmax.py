@@ -55,7 +55,13 @@ def _spread(logarithm: bool, y: Array, x: Array, **attrs: Any) -> Spread:
     common = 2 + np.minimum(np.abs(peak), _LARGE_LOGIT)
     if logarithm:
         return Spread(hypot(1.5 * y, common), 2.0, rows.terms)
-    return Spread(y * hypot(np.maximum(x - peak, -1e3), common), 2 * y, rows.terms)
+    # In place, as this would otherwise cost as much as the reference.
+    steps = np.asarray(x - peak)
+    np.square(np.maximum(steps, -1e3, out=steps), out=steps)
+    steps += common**2
+    np.sqrt(steps, out=steps)
+    steps *= y
+    return Spread(steps, 2 * y, rows.terms)
 
 
 def _on_host(logarithm: bool, method: str, call: Call, settle: Settle, x: Array) -> Array:

@@ -65,7 +65,8 @@ def _sum_spread(recipe: Recipe, y: Array, x: Array, **attrs: Any) -> Spread:
         return Spread(hypot(y, 1), hypot(size / total_size, 1), n, 1 / total_size, most)
     share = 1 / n if recipe.finish == "mean" else 1
     sums = hypot(size * share, y)
-    return Spread(sums if squares else np.abs(y), sums, n, share)
+    # Only the total can be rounded on the way, and one rounding is a third of what the model allows a step.
+    return Spread(sums if squares else np.abs(y) / 3, sums, n, share)
 
 
 def _log_sum_exp_spread(y: Array, x: Array, **attrs: Any) -> Spread:

@@ -50,7 +50,7 @@ def _counts(x: Array, axis: int, **attrs: Any) -> Array:
 
 def _sum_spread(y: Array, x: Array, **attrs: Any) -> Spread:
     size = size_of_terms(lambda terms: along(partial(np.cumsum, axis=-1), terms, 0, **attrs), [x])
-    return Spread(np.abs(y), hypot(size, y), _counts(x, **attrs), 1.0)
+    return Spread(0.0, hypot(size, y), _counts(x, **attrs), 1.0)
 
 
 def _log_sum_spread(y: Array, x: Array, **attrs: Any) -> Spread:
