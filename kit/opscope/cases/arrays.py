@@ -16,6 +16,8 @@ _SPARSE_SPAN_BYTES = 1 << 26
 
 def as_array(value: Any, what: str = "The input") -> Array:
     """A native-endian array of a known format. NumPy and DLPack arrays keep their strides."""
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        raise OpscopeError(f"{what} is a masked array, and its mask would be lost. Pass x.filled(value) instead.")
     try:
         if isinstance(value, range):
             check_size((len(value),))

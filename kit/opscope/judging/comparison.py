@@ -109,7 +109,7 @@ class Comparison:
 
     def _is_within(self, chunk: slice, ulp: float, ratio: float) -> bool:
         """Whether a cheap screen proves that no cell exceeds these. It covers two bare float32 or float64 arrays."""
-        if self.stored is not self.reference or self.residual is not None or not isinstance(self.tolerance, Tolerance):
+        if self.stored is not self.reference or self.residual is not None or type(self.tolerance) is not Tolerance:
             return False
         if self.output.dtype not in screen.DTYPES or self.reference.dtype not in screen.DTYPES:
             return False
@@ -174,13 +174,7 @@ class Cells:
         stated = self._tolerance
         if not isinstance(stated, Tolerance):
             return self._arrays["allowance"]
-        allowed = np.full(self.output.shape, float(stated.abs))
-        if stated.rel:
-            size = np.abs(self.expected.astype(np.float64, copy=False))
-            allowed += stated.rel * np.where(size < np.inf, size, 0.0)
-        if stated.ulp:
-            allowed += stated.ulp * self.format.spacing(self.expected)
-        return allowed
+        return stated.allowed(self.output, self.expected, self.format)
 
     @_measure
     def miss(self) -> Array:

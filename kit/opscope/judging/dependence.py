@@ -41,7 +41,7 @@ class Response:
 
     @property
     def extra(self) -> Array:
-        return np.asarray((np.abs(self.reference) <= self.limit * _NOTHING) & (np.abs(self.kernel) > 4 * self.limit))
+        return np.asarray((np.abs(self.reference) <= self.limit * _NOTHING) & (np.abs(self.kernel) > self.limit / 2))
 
     @property
     def is_ignored(self) -> bool:

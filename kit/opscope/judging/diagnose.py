@@ -113,7 +113,9 @@ def diagnose(suspect: Suspect) -> list[Finding]:
     excuses = Excuses(suspect) if suspect.noise else None
     with np.errstate(all="ignore"):
         if not suspect.comparison.summary.failures:
-            found = _inside_noise(suspect, excuses) if excuses and suspect.is_default else None
+            found = None
+            if suspect.is_default:
+                found = _inside_noise(suspect, excuses) if excuses else next(_tried(suspect, catalogue.BIASES), None)
             return [finding_of(suspect, found, suspect.mark(lambda cells: cells.excess != 0))] if found else []
         claims = _Claims(suspect)
         claims.search(catalogue.FIRST)

@@ -21,6 +21,8 @@ _CANCELLING = 1000
 _MARGIN = 4
 # An error that stays when the inputs move, or a level of noise, is too much for rounding past these standard deviations.
 _MOST_BIAS, _MOST_LEVEL = 1.5, 1.2
+# What another float32 formula may lose in some cells, in unit roundoffs of their neighbours.
+_OTHER_FORMULA = 32
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,12 @@ class Excuse:
 
 def _rms(values: Array) -> float:
     return math.sqrt(np.mean(np.square(values))) if values.size else 0.0
+
+
+def _rms_of_rows(values: Array) -> Array:
+    """Or of the whole, where rows are short."""
+    values = np.nan_to_num(np.atleast_1d(values), posinf=0, neginf=0)
+    return np.asarray(np.sqrt(np.square(values).mean(-1 if values.shape[-1] >= 8 else None, keepdims=True)))
 
 
 class Excuses:
@@ -104,15 +112,15 @@ class Excuses:
 
     @cached_property
     def _row_limits(self) -> Array:
-        limit = np.nan_to_num(np.atleast_1d(self.suspect.limit), posinf=0)
-        limit = limit if limit.shape[-1] >= 8 else limit.reshape(*[1] * (limit.ndim - 1), -1)
-        return np.asarray(np.sqrt(np.square(limit).mean(-1, keepdims=True)))
+        """A kernel may use another formula than the reference, with other constants, or one that mixes neighbours."""
+        limits, sizes = (_rms_of_rows(values) for values in (self.suspect.limit, self.suspect.reference))
+        if self.noise.unit.bits < 32:
+            return limits
+        is_noise = self.suspect.reruns.persists() is False
+        return np.asarray(limits * (_MARGIN if is_noise else 1) + _OTHER_FORMULA * self.noise.model.u * sizes)
 
     def _by_neighbours(self, cells: Cells) -> Array:
-        """A kernel may use another formula than the reference, such as a transform that mixes neighbouring cells."""
-        is_noise = self.noise.unit.bits >= 32 and self.suspect.reruns.persists() is False
-        typical = flat_cells(self._row_limits, self.suspect.shape or (1,), cells.selection)
-        return np.asarray(cells.error <= typical * (_MARGIN if is_noise else 1))
+        return np.asarray(cells.error <= flat_cells(self._row_limits, self.suspect.shape or (1,), cells.selection))
 
     def _of_reference(self) -> Iterator[Excuse]:
         if self.is_biased or (self.noise.unit.bits < 32 and self.is_noisy):
@@ -156,7 +164,7 @@ class Excuses:
         suspect = self.suspect
         among = suspect.wrong if suspect.is_beyond else slice(None)
         # A library's float32 functions are off by a few ULP, and by the same few for nearby arguments.
-        most = _MOST_BIAS if self.noise.unit.bits < 32 else MULTIPLE
+        most = _MOST_BIAS if self.noise.unit.bits < 32 else _MARGIN * MULTIPLE
 
         def holds(refined: bool) -> bool:
             first = self._in_sigmas(suspect.sample.signed, refined=refined)[among]

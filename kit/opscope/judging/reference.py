@@ -43,7 +43,7 @@ class Reference:
 
     @property
     def notes(self) -> list[str]:
-        return self._notes + (self.sensitivity.notes if self.op.stepwise else [])
+        return (self.sensitivity.notes if self.op.stepwise else []) + self._notes
 
     def on(self, inputs: Sequence[Array]) -> "Reference":
         """The reference of the same call, for other widened inputs."""
@@ -119,6 +119,8 @@ class Reference:
 
     def _go_wider(self) -> None:
         if not self.op.widens:
+            if self.op.stepwise and self.sensitivity.is_float32:
+                return
             self._notes.append("This reference runs in float64, so it is no better than a float64 output.")
             return
         if self.call.outputs[0].size * (1 if self.op.shares_sums else self.op.terms(self.call)) > WIDE_LIMIT:

@@ -37,7 +37,7 @@ Prediction = Array | float | Callable[[Cells], Array]
 
 def arrays_tolerance(output: Format) -> Tolerance:
     """For two bare arrays. In a format of 8 bits or fewer, a few ULP would be much of the range."""
-    return Tolerance(ulp=0 if not output.is_float else ARRAYS_ULP if output.bits > 8 else 1 if output.bits == 8 else 0)
+    return Tolerance(ulp=0 if not output.is_float else ARRAYS_ULP if output.bits > 8 else 0.5)
 
 
 @dataclass(frozen=True, eq=False)

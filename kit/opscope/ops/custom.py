@@ -10,19 +10,43 @@ import numpy as np
 
 from ..cases import as_array, snapshot
 from ..cases.foreign import library_for, to_foreign
-from ..errors import OpscopeError
+from ..errors import OpscopeError, unknown_name
 from ..formats import Array, widen
 from ..plans import HostProgram
 from .op import Call
 from .route import Need, Route
 from .traps import poisoned
 
+_OTHER_NAMES = (("axes", "dim"), ("axis", "dim"), ("keepdims", "keepdim"), ("epsilon", "eps"))
 
-def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+
+def _is_autograd_apply(function: Callable[..., Any]) -> bool:
+    return getattr(function, "__name__", "") == "apply" and hasattr(getattr(function, "__self__", None), "backward")
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """For a PyTorch module, a compiled one or an autograd function's `apply`, that of its `forward`."""
+    function = getattr(function, "_orig_mod", function)
     try:
+        if _is_autograd_apply(function):
+            whole = inspect.signature(function.__self__.forward)
+            has_context = "setup_context" not in vars(function.__self__)
+            return whole.replace(parameters=list(whole.parameters.values())[has_context:])
         return inspect.signature(getattr(function, "forward", function))
     except (TypeError, ValueError):
         return inspect.signature(lambda *_: None)
+
+
+def check_keywords_are_taken(attrs: Mapping[str, Any], *functions: Any) -> None:
+    """A user's reference has no list of attributes, so only its parameters and the kernel's can show a typo."""
+    parameters = [p for function in functions for p in signature_of(function).parameters.values()]
+    names = {p.name for p in parameters}
+    known = names | {own for own, other in (*_OTHER_NAMES, ("axes", "axis"), ("axis", "axes")) if other in names}
+    if (unknown := [name for name in attrs if name not in known]) and all(
+        p.kind is not p.VAR_KEYWORD for p in parameters
+    ):
+        message = unknown_name("keyword", unknown[0], sorted(names))
+        raise OpscopeError(f"{message} Neither your reference nor your kernel takes it.")
 
 
 def called(
@@ -40,14 +64,19 @@ def called(
     parameters = list(signature.parameters.values())
     if option and not any(p.kind is p.VAR_POSITIONAL for p in parameters):
         offered = {*attrs, *extras, "axis", "axes", "dim", "keepdim", "eps"}
-        inputs = inputs[: sum(p.name not in offered and p.default is p.empty and p.kind <= 1 for p in parameters)]
+        inputs = inputs[
+            : sum(
+                p.name not in offered and (p.default is p.empty or p.default is None) and p.kind <= 1
+                for p in parameters
+            )
+        ]
     names = {p.name for p in parameters[len(inputs) :]} | {p.name for p in parameters if p.kind is p.KEYWORD_ONLY}
     keywords = dict(attrs)
     if "axis" in names and "axis" not in attrs and "axes" in attrs:
         keywords["axis"] = attrs["axes"][0] if attrs["axes"] and len(attrs["axes"]) == 1 else attrs["axes"]
     if "axes" in names and "axes" not in attrs and "axis" in attrs:
         keywords["axes"] = (attrs["axis"],)
-    for own, torch_name in (("axes", "dim"), ("axis", "dim"), ("keepdims", "keepdim"), ("epsilon", "eps")):
+    for own, torch_name in _OTHER_NAMES:
         if torch_name in names and own in attrs and torch_name not in attrs:
             keywords[torch_name] = bool(attrs[own]) if own == "keepdims" else attrs[own]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters) or isinstance(function, np.ufunc):
@@ -56,7 +85,7 @@ def called(
     try:
         if taken := [p.name for p in parameters[: len(inputs)] if p.name in attrs and p.kind <= 1]:
             raise TypeError(f"an input would take the place of the attribute {taken[0]}")
-        signature.bind(*inputs, **keywords)
+        bound = signature.bind(*inputs, **keywords)
     except TypeError as problem:
         by_name = f", and by name any of: {', '.join([*attrs, *extras])}" if attrs or extras else ""
         message = (
@@ -64,6 +93,9 @@ def called(
             f"It gets {len(inputs)} input(s) by position{by_name}."
         )
         raise OpscopeError(message, field="route") from None
+    if _is_autograd_apply(function):  # It takes no keywords.
+        bound.apply_defaults()
+        return function(*bound.args)
     return function(*inputs, **keywords)
 
 

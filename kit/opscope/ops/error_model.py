@@ -37,7 +37,8 @@ class ErrorModel:
     def ulps(self, reference: Array, count: Any, narrow: float = 1) -> Array:
         """The arithmetic's share of `count` ULP, or of `narrow` ULP of an output that is narrower than float32."""
         own = (count - 0.5) * self.working.spacing(reference)
-        if self.output is self.working:
+        # In 8 bits or fewer, the neighbouring value is a different answer.
+        if self.output is self.working or self.output.bits <= 8:
             return own
         return np.asarray(np.maximum(own, (narrow - 0.5) * self.output.spacing(reference)))
 

@@ -20,6 +20,14 @@ FLOATS = frozenset({"float"})
 INTEGERS = frozenset({"int", "uint"})
 NUMBERS = FLOATS | INTEGERS
 ANY = NUMBERS | {"bool"}
+# What a keyword stands for, in an op that has no attribute of its name.
+_OTHER_NAMES = {
+    "axis": ["axes"],
+    "axes": ["axis"],
+    "dim": ["axis", "axes"],
+    "keepdim": ["keepdims"],
+    "eps": ["epsilon"],
+}
 
 
 @dataclass(frozen=True)
@@ -131,6 +139,9 @@ class Op:
     widens: bool = True
     # For an approximation, the relative error that it may have however wide the dtype is.
     approximates_to: float = 0.0
+    # Where respected implementations disagree: who does what otherwise, and the reference for that, which gets the
+    # output's format before the inputs.
+    other_reading: tuple[str, Callable[..., Any]] | None = None
     # The op that someone who passes this one a single input probably means.
     mistaken_for: str = ""
 
@@ -167,7 +178,9 @@ class Op:
         """The attributes that were given, each under its own name and in its normal form."""
         attrs: dict[str, Any] = {}
         for name, value in pairs:
-            attribute = self.attribute(name) or self.attribute({"axis": "axes", "axes": "axis"}.get(name, ""))
+            attribute = self.attribute(name) or next(
+                filter(None, map(self.attribute, _OTHER_NAMES.get(name, ()))), None
+            )
             if attribute is None:
                 known = [attribute.name for attribute in self.attributes]
                 raise attribute_error(name, unknown_name(f"{self.name} attribute", name, known))

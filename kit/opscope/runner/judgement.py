@@ -16,6 +16,7 @@ from ..errors import OpscopeError
 from ..formats import Array, convert, format_of
 from ..judging import ARRAYS_ULP, Comparison, Finding, Noise, Suspect, arrays_tolerance, diagnose, number, trap_finding
 from ..ops import Route
+from ..ops.elementwise.promises import CORRECTLY_ROUNDED, either_neighbour
 from ..ops.traps import Trap
 from ..probes import citation
 from .execution import Execution
@@ -40,6 +41,10 @@ class Judgement:
     def of_run(cls, execution: Execution, tolerance: ToleranceSpec) -> "Judgement":
         """Where repeated runs differ, one that fails stands for them all."""
         judgement = cls.of_one(execution, tolerance)
+        if judgement.failures and execution.route.own and (other := execution.trial.read_otherwise):
+            judgement = (
+                second if (second := cls.of_one(replace(execution, trial=other), tolerance)).passed else judgement
+            )
         for variant in execution.variants:
             if judgement.passed and not (other := cls.of_one(execution.instead(variant), tolerance)).passed:
                 return other
@@ -94,7 +99,7 @@ class Judgement:
     def passed(self) -> bool:
         """No cell fails, no trap went off, and the fit test finds no bug inside the tolerance."""
         run = self.execution
-        return not self.failures and not (run and (run.traps or (run.may_be_faulty and self.causes)))
+        return not self.failures and not (run and run.traps) and not ((not run or run.may_be_faulty) and self.causes)
 
     @property
     def max_ulp(self) -> float:
@@ -141,6 +146,10 @@ class Judgement:
             return []
         trial = self.execution.trial
         notes = [*trial.case.notes, *trial.reference.notes, *_trap_notes(self.execution)]
+        if trial.op.other_reading and trial.read_otherwise:
+            notes.append(
+                f"Respected implementations disagree on this case, and a kernel may follow either: {trial.op.other_reading[0]}."
+            )
         if self.passed and any(map(_passes_without_a_digit, self.comparisons.values())):
             notes.append("Some cells pass with no correct digit. The stated tolerance is as large as their value.")
         for index, comparison in self.comparisons.items():
@@ -244,6 +253,8 @@ def _comparison(run: Execution, index: int, expected: Expected | None, tolerance
         tolerance = expected.tolerance if tolerance is None else tolerance
 
     def by_wgsl() -> Array:
+        if op.name in CORRECTLY_ROUNDED:
+            return either_neighbour(output, truth.values[index])
         # WGSL may round to either neighbour, which doubles what rounding to nearest costs.
         return noise.fixed(op.wgsl_bound) if op.wgsl_bound else 2 * replace(noise, depth=math.inf).limit
 

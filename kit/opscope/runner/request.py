@@ -56,12 +56,18 @@ def make_case(
         )
 
     for name in keywords or ():
-        if not record.attribute(name) and name not in _OPTIONS and (meant := near_miss(name, _OPTIONS, cutoff=0.85)):
+        is_known = name in record.structure if record.family == "custom" else record.attribute(name)
+        if not is_known and name not in _OPTIONS and (meant := near_miss(name, _OPTIONS, cutoff=0.85)):
             raise OpscopeError(f"Unknown option {name!r}. Did you mean {meant!r}?")
 
     named = list(zip(record.input_names(len(case.inputs)), case.inputs, strict=True))
     constants = [(name, value) for name, value in named if record.attribute(name) and value is not None]
     tensors = [(name, value) for name, value in named if not record.attribute(name) and value is not None]
+    if absent := [name for name, value in named[: len(tensors)] if value is None and not record.attribute(name)]:
+        message = f"The input {absent[0]!r} is None, and the later ones would take its place."
+        raise OpscopeError(
+            f"{message} Pass a neutral array, such as ones for a scale, or zeros for a bias.", field="shape"
+        )
     if len(tensors) < record.required_tensors:
         wanted = ", ".join(record.tensor_names(record.required_tensors))
         raise OpscopeError(f"{record.name} needs the inputs ({wanted}); got {len(tensors)}.", field="shape")

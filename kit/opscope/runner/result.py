@@ -12,6 +12,7 @@ from ..judging import Comparison, Finding
 from ..ops.traps import unwritten_cells
 from . import wording
 from .judgement import Judgement
+from .progress_bar import stage_bar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -44,13 +45,17 @@ class Result:
 
     @property
     def passed(self) -> bool:
-        """Whether every element is within the tolerance."""
+        """Whether the verdict is `accurate`. A Result is true only then."""
         return self._judgement.passed
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def verdict(self) -> str:
         """`accurate`, `permitted` (a miss that a conforming device may make) or `wrong`."""
-        return self._judgement.verdict
+        with stage_bar():
+            return self._judgement.verdict
 
     @property
     def max_ulp(self) -> float:
@@ -60,7 +65,8 @@ class Result:
     @property
     def findings(self) -> list[Finding]:
         """The causes of a miss, most likely first. Each has `cause`, `message` and a mask `where`."""
-        return list(self._judgement.findings)
+        with stage_bar():
+            return list(self._judgement.findings)
 
     @property
     def notes(self) -> list[str]:

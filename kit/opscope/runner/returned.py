@@ -31,11 +31,12 @@ def _format_for(call: Call, spec: Spec, returned: Format) -> Format:
 
 def outputs_for(trial: "Trial", returned: Sequence[Array]) -> tuple[Spec, ...]:
     specs = trial.call.outputs
-    if trial.op.family != "custom":
+    # A norm's statistics and a pool's indices are optional in ONNX.
+    if len(returned) < len(specs) and not (trial.op.shares_sums or trial.op.family == "window"):
+        message = f"The kernel returned {len(returned)} of the {len(specs)} outputs of {trial.op.name}"
+        raise OpscopeError(f"{message}, so the rest would go untested. Return them all, as a tuple.", field="route")
+    if trial.op.family != "custom" or len(returned) > len(specs):
         return specs
-    if len(returned) != len(specs):
-        message = f"The kernel returned {len(returned)} of the outputs, and your reference returns {len(specs)}."
-        raise OpscopeError(f"{message} Return the same from both, as a tuple.", field="route")
     pairs = zip(specs, returned, strict=True)
     return (
         specs

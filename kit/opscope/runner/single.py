@@ -1,15 +1,21 @@
 """One run, or one comparison."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..cases import ToleranceSpec, as_array
+import numpy as np
+
+from ..cases import Tolerance, ToleranceSpec, as_array
 from ..errors import OpscopeError, explaining_memory
+from ..formats import widen
+from .execution import Execution
 from .judgement import Judgement
 from .progress_bar import stage_bar
 from .request import make_case
 from .result import Result
 from .trial import Trial
+
+_FEW_VALUES = 64
 
 
 @explaining_memory()
@@ -37,7 +43,23 @@ def run(
         op, inputs, dtype=dtype, tolerance=tolerance, layout=layout, inplace=inplace, attrs=attrs, keywords=attributes
     )
     with stage_bar():
-        return Result(Judgement.of_run(Trial(record, case).run(device, route), case.tolerance))
+        judgement = Judgement.of_run(Trial(record, case).run(device, route), case.tolerance)
+        if judgement.passed and judgement.execution:
+            _check_something_is_tested(judgement.execution)
+        return Result(judgement)
+
+
+def _check_something_is_tested(run: Execution) -> None:
+    """A few values, or NaN that was put in on purpose, test how a kernel treats special values."""
+    outputs, inputs = [widen(y) for y in run.outputs], run.trial.call.widened
+    size = sum(y.size for y in outputs)
+    if not run.route.own or size < 2 or any(np.isfinite(y.flat[:1]).any() or np.isfinite(y).any() for y in outputs):
+        return
+    if size > _FEW_VALUES or (all(np.isnan(y).all() for y in outputs) and all(np.isfinite(x).all() for x in inputs())):
+        raise OpscopeError(
+            f"No output is finite, nor is any value of the reference in {run.outputs[0].dtype}, so the kernel was not "
+            "tested. Use finite inputs inside the op's domain, and small enough for the dtype."
+        )
 
 
 @explaining_memory()
@@ -46,15 +68,53 @@ def compare(actual: Any, expected: Any, *, tolerance: ToleranceSpec = None) -> R
     output, reference = as_array(actual, "actual"), as_array(expected, "expected")
     if output.shape != reference.shape:
         raise OpscopeError(f"The shapes differ: actual is {output.shape} and expected is {reference.shape}.")
+    is_void = np.isnan if output.size <= _FEW_VALUES else lambda x: ~np.isfinite(x)
+    if output.size and all(is_void(x.flat[:1]).all() and is_void(x).all() for x in (output, reference)):
+        raise OpscopeError("Neither array has a finite value, so there is nothing to compare. Check the inputs.")
     return Result(Judgement.of_arrays(output.copy(), reference.copy(), tolerance))
 
 
-def assert_close(actual: Any, expected: Any, *, tolerance: ToleranceSpec = None) -> None:
-    """As `compare`, but raises AssertionError with the findings unless it passes or differs by rounding alone."""
+def _pairs(actual: Any, expected: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:
+    """The arrays inside tuples, lists and mappings, each with the indices that lead to it."""
     __tracebackhide__ = True
-    output, reference = as_array(actual, "actual"), as_array(expected, "expected")
-    if output.shape != reference.shape:
-        raise AssertionError(f"The shapes differ: actual is {output.shape} and expected is {reference.shape}.")
-    result = compare(output, reference, tolerance=tolerance)
-    if not result.passed and not (result.verdict == "permitted" and {f.cause for f in result.findings} == {"rounding"}):
-        raise AssertionError(repr(result))
+    sides = actual, expected
+    if any(isinstance(side, Mapping) for side in sides):
+        keys = [list(side) if isinstance(side, Mapping) else [] for side in sides]
+    elif any(
+        isinstance(side, tuple | list) and any(np.ndim(item) and hasattr(item, "shape") for item in side)
+        for side in sides
+    ):
+        keys = [list(range(len(side))) if isinstance(side, tuple | list) else [] for side in sides]
+    else:
+        yield path, actual, expected
+        return
+    if set(keys[0]) != set(keys[1]) or not keys[0]:
+        raise AssertionError(f"actual{path} has the entries {keys[0]}, and expected{path} has {keys[1]}.")
+    for key in keys[0]:
+        if actual[key] is not None or expected[key] is not None:
+            yield from _pairs(actual[key], expected[key], f"{path}[{key!r}]")
+
+
+def assert_close(
+    actual: Any, expected: Any, *, tolerance: ToleranceSpec = None, rtol: float | None = None, atol: float | None = None
+) -> None:
+    """As `compare`, but raises AssertionError with the findings, unless the arrays differ by rounding alone.
+
+    It also takes tuples, lists and dicts of arrays. `rtol` and `atol` state a tolerance as in NumPy and PyTorch.
+    """
+    __tracebackhide__ = True
+    if (rtol, atol) != (None, None):
+        if tolerance is not None:
+            raise OpscopeError("Give either tolerance, or rtol and atol.", field="tolerance")
+        tolerance = Tolerance(rel=rtol or 0, abs=atol or 0)
+    for path, one, other in _pairs(actual, expected):
+        output, reference = as_array(one, f"actual{path}"), as_array(other, f"expected{path}")
+        if output.shape != reference.shape:
+            raise AssertionError(
+                f"The shapes differ: actual{path} is {output.shape} and expected is {reference.shape}."
+            )
+        result = compare(output, reference, tolerance=tolerance)
+        if result.verdict == "wrong" or any(finding.cause != "rounding" for finding in result.findings):
+            first = result.findings[0]
+            # A test runner's summary shows only the start of the first line.
+            raise AssertionError(f"{first.cause}{f' in {path}' * bool(path)}: {first.summary}\n{result!r}")

@@ -2,22 +2,38 @@
 
 import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ..cases import Case, lay_out
+from ..cases import Case, Fixture, Input, lay_out
 from ..devices import PYTHON, Device, Tensor, find_device
 from ..errors import OpscopeError, UnsupportedError, unknown_name
-from ..formats import format_of
-from ..judging import Reference
+from ..formats import Array, format_of, widen
+from ..judging import Reference, same_value
 from ..ops import Call, Op, Route, Spec
-from ..ops.custom import as_route
+from ..ops.custom import Function, as_route, check_keywords_are_taken
 from ..ops.op import as_tuple
 from ..ops.sizes import check_ahead, check_tensors
 from ..plans import Program
 from .execution import Execution
+
+
+def _check_survives_cast(name: str, given: Input, array: Array) -> None:
+    own = format_of(array)
+    if not (isinstance(given, Fixture) and own.is_float and array.size):
+        return
+    for fate, is_lost in (("is too large for", lambda x: ~np.isfinite(x)), ("rounds to 0 in", lambda x: x == 0)):
+        if (
+            is_lost(widen(array.flat[:1])).all()
+            and is_lost(widen(array)).all()
+            and not is_lost(given.unrounded()).any()
+        ):
+            raise OpscopeError(
+                f"Every value of {name!r} {fate} {own}, so nothing would be tested. Scale it, or use a wider dtype.",
+                field="dtype",
+            )
 
 
 class Trial:
@@ -37,6 +53,8 @@ class Trial:
         attrs = op.all_attrs(case.attrs, stated[0].format)
         check_ahead(op, stated, attrs)
         arrays = [np.asarray(x) for x in case.inputs]
+        for name, given, array in zip(op.tensor_names(len(stated)), case.inputs, arrays, strict=True):
+            _check_survives_cast(name, given, array)
         inputs = tuple(Tensor.of(x) if case.layout is None else Tensor(*lay_out(x, case.layout)) for x in arrays)
         outputs = as_tuple(op.infer(*(Spec(x.view.shape, x.format, x.array) for x in inputs), **attrs))
         check_tensors(stated, outputs)
@@ -60,6 +78,17 @@ class Trial:
     @cached_property
     def reference(self) -> Reference:
         return Reference(self.op, self.call)
+
+    @cached_property
+    def read_otherwise(self) -> "Trial | None":
+        """The same by the op's other reading, where that gives other values for these inputs."""
+        if not self.op.other_reading or any(entry and entry.values is not None for entry in self.case.expected):
+            return None
+        other = copy.copy(self)
+        other.op = replace(self.op, reference=partial(self.op.other_reading[1], self.call.outputs[0].format))
+        other.read_otherwise = self
+        other.reference = Reference(other.op, self.call)
+        return None if same_value(other.reference.values[0], self.reference.values[0]).all() else other
 
     def with_outputs(self, outputs: tuple[Spec, ...]) -> "Trial":
         """The same, with outputs of other dtypes."""
@@ -121,6 +150,8 @@ class Trial:
     def prepare(self, device: Any, route: Any = "auto") -> tuple[Device, Route, Program]:
         """`route` is "auto", a name, a Route or a Python function."""
         route = as_route(route)
+        if isinstance(route, Function) and self.op.family == "custom":
+            check_keywords_are_taken(self.call.attrs, self.case.op, route.kernel)
         if isinstance(route, Route) and route.backend == "python":
             if device not in (None, "wgpu", PYTHON, PYTHON.name):
                 find_device(device)  # A function runs where it runs, but a misspelt name is still an error.

@@ -9,6 +9,7 @@ from ...formats import Array, widen
 from .. import places
 from ..comparison import Cells
 from ..suspect import Explanation, Suspect
+from . import precision, scale
 
 # The rms error that rounding may make, in unit roundoffs of the surrounding cells: of long sums, and of narrow steps.
 _MOST_LEVEL, _MOST_NARROW_LEVEL = 64, 2.5
@@ -29,8 +30,10 @@ def _row_sizes(suspect: Suspect) -> tuple[Array, int]:
 
 def _is_rounding(suspect: Suspect) -> bool:
     sample, own = suspect.even_sample, suspect.format
-    if not own.is_float or own.bits < 16 or sample.output.size < 8 or not np.isfinite(suspect.sample.error).all():
+    if not own.is_float or sample.output.size < 8 or not np.isfinite(suspect.sample.error).all():
         return False
+    if own.bits <= 8:  # Two right kernels differ only at the rare value that lies near a tie.
+        return suspect.derived.summary.max_ulp <= 1 and suspect.beyond.mean() < 0.02
     sizes, length = _row_sizes(suspect)
 
     def in_roundings(cells: Cells) -> Array:
@@ -46,8 +49,8 @@ def _is_rounding(suspect: Suspect) -> bool:
         return False
     # A bias is an error that keeps its sign, or follows the value's. Half a rounding of it is any constant's due.
     signs = np.sign(np.nan_to_num(sample.reference))
-    spread = 5 * errors.std() / math.sqrt(min(errors.size, max(sizes.size, 16)))
-    if max(abs(errors.mean()), abs((errors * signs).mean())) > max(spread, 0.5):
+    rows = min(errors.size, max(sizes.size, 16))
+    if any(abs(one.mean()) > max(5 * one.std() / math.sqrt(rows), 0.5) for one in (errors, errors * signs)):
         return False
     # Cells of the same size must fare alike, or the failing ones are a pattern.
     wrong = suspect.sample.fails
@@ -64,6 +67,13 @@ def _is_patterned(suspect: Suspect) -> bool:
     return bool(places.region(suspect.beyond)) and np.count_nonzero(suspect.beyond) > 0.5 * np.prod(
         [np.count_nonzero(line) for line in places.lines(suspect.beyond)]
     )
+
+
+def explain_bias(suspect: Suspect) -> Iterator[Explanation]:
+    """In 16 bits, a few ULP are enough to hide a factor of 1%, or a truncation."""
+    if suspect.format.is_float and suspect.format.bits <= 16 and suspect.witnesses.output.size >= 16:
+        yield from precision.explain_truncation(suspect)
+        yield from scale.explain(suspect)
 
 
 def explain(suspect: Suspect) -> Iterator[Explanation]:

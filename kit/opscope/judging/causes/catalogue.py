@@ -36,6 +36,7 @@ DRIVER: tuple[Fault, ...] = (elementwise.explain_builtin,)
 # These two need no further run of the reference.
 ROUNDING_MODES: tuple[Fault, ...] = (precision.explain_truncation,)
 SMALL_SCALES: tuple[Fault, ...] = (scale.explain_by_count,)
+BIASES: tuple[Fault, ...] = (arrays.explain_bias,)
 
 
 def numerical(suspect: Suspect) -> Iterator[Fault]:
@@ -60,6 +61,7 @@ def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
         terms.explain,
         formula.explain_operands,
         *SMALL_SCALES,
+        *[steps.explain] * _is_custom(suspect),
         scale.explain,
         start.explain,
     )
@@ -68,7 +70,6 @@ def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
             precision.explain_inputs,
             axes.explain,
             steps.explain_parameters,
-            steps.explain,
             steps.explain_narrowings,
         )
         yield from (

@@ -34,8 +34,21 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
             yield from suspect.if_everywhere("low_precision", partial(_through, narrow), story, remedy)
 
 
+def _is_one_nearer_zero(cells: Cells) -> Array:
+    return np.asarray(~cells.fails | (cells.signed == -np.sign(cells.reference)))
+
+
 def explain_truncation(suspect: Suspect) -> Iterator[Explanation]:
-    few = suspect.witnesses
+    few, sample = suspect.witnesses, suspect.sample
+    # An offset would move every value of one sign, and a truncation spares the exact ones.
+    if (
+        suspect.format.kind in ("int", "uint")
+        and np.unique(few.reference).size >= 6
+        and _is_one_nearer_zero(sample).all()
+    ):
+        if not sample.fails[np.sign(sample.reference) == np.sign(few.reference[0])].all():
+            story = "each wrong value is 1 nearer to zero than the reference, as when a quotient is cut off"
+            yield Explanation("truncation", suspect.beyond, story, "Round as the reference does.", gain=np.inf)
     if (
         not suspect.format.is_float
         or np.count_nonzero(np.abs(few.output) < np.abs(few.reference)) < 0.8 * few.output.size

@@ -142,7 +142,7 @@ def explain_by_row(suspect: Suspect) -> Iterator[Explanation]:
         predicted = _by_line(suspect, leaders)
         factors = predicted(suspect.sample) / suspect.sample.reference
         line = "row" if axis == len(shape) - 1 else f"line along axis {axis}"
-        story = f"each {line} is the reference times a factor of its own, from {np.nanmin(factors):.4g} to {np.nanmax(factors):.4g}"
+        story = f"each {line} is the reference times a factor of its own, from {np.fmin.reduce(factors):.4g} to {np.fmax.reduce(factors):.4g}"
         yield from suspect.guess("wrong_scale", predicted, story, "Check what it is divided by.")
     if (threads := suspect.threads) and shape and shape[-1] >= 8:
         predicted = _by_line(suspect, lambda flat: flat - flat % shape[-1] + flat % shape[-1] % threads // 4 * 4)

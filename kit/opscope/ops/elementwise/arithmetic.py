@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...cases import fixture
-from ...formats import Array, format_of
+from ...formats import Array, Format, format_of
 from ..attributes import REQUIRED, Attribute
 from ..error_model import ErrorModel
 from ..exact import as_float, truncated_quotient
@@ -61,6 +61,10 @@ def clip(x: Array, min: float | None, max: float | None) -> Array:
         np.array(limit(value, side, format_of(x))).astype(x.dtype) for value, side in ((min, "min"), (max, "max"))
     )
     return _smaller(_larger(x, low), high)
+
+
+def _clip_to_finite(to: Format, x: Array, min: float | None, max: float | None) -> Array:
+    return clip(x, to.min if min is None else min, to.max if max is None else max)
 
 
 def _summing(model: ErrorModel, _: Array, *terms: Array) -> Array:
@@ -149,6 +153,7 @@ ARITHMETIC = (
         ulp=1,
         widens=False,
         builtin={0: "a - b * floor(a / b)", 1: "a % b"},
+        promise=promises.remainder,
         samples=(
             sample(
                 "fmod",
@@ -274,6 +279,11 @@ ARITHMETIC = (
         builtin="clamp(x, low, high)",
         samples=(sample("both bounds", fixture("special", (24, 32)), min=0.2, max=1.4),),
         derivative=derivatives.clamped,
+        other_reading=(
+            "by ONNX's text an omitted bound is the dtype's largest finite value, which clips an infinity, "
+            "and in NumPy and PyTorch it is no bound",
+            _clip_to_finite,
+        ),
     ),
     Elementwise(
         "where",

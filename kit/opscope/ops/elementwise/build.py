@@ -10,6 +10,7 @@ from ...errors import UnsupportedError
 from ...formats import FLOAT64, FORMATS, Array
 from ..error_model import ErrorModel
 from ..op import FLOATS, Call, Op, Spec, broadcast_shape, sample, shared_format
+from .promises import as_bound
 from .record import Elementwise
 from .routes import routes_of
 
@@ -58,10 +59,11 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
         infer=infer,
         reference=reference,
         bound=bound if record.ulp else None,
-        wgsl_bound=record.promise,
+        wgsl_bound=as_bound(record.promise) if record.promise else None,
         derivative=record.derivative,
         feeds=feeds,
         structure=record,
+        other_reading=record.other_reading,
         routes=routes_of(record),
         samples=(*record.samples, *_samples(record)),
         inplace=not record.boolean and record.own_dtype != "condition",

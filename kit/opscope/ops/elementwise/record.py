@@ -60,6 +60,7 @@ class Elementwise:
     own_dtype: str = ""
     domain: tuple[float, float] = (-6.0, 6.0)
     samples: tuple[Case, ...] = ()
+    other_reading: tuple[str, Formula] | None = None
     mistaken_for: str = ""
     widens: bool = True
     approximates_to: float = 0.0

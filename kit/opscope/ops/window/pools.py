@@ -1,14 +1,14 @@
 """Max and average pooling."""
 
 import math
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ...cases import fixture
 from ...devices import Device
-from ...formats import FORMATS, Array
+from ...formats import FORMATS, Array, Format
 from ...plans import Plan
 from ..attributes import REQUIRED, Attribute, attribute_error
 from ..error_model import Spread, hypot, size_of_terms
@@ -77,6 +77,15 @@ def _divisors(window: Window, attrs: Any) -> Array:
 def _average(x: Array, **attrs: Any) -> Array:
     window = _window(x.shape, attrs)
     return (total(window.gathered(x, 0)) / _divisors(window, attrs)).reshape(*x.shape[:2], *window.output_shape)
+
+
+def _average_within_padding(_: Format, x: Array, **attrs: Any) -> Array:
+    """Where ceil_mode takes a window past the padding, that part does not count."""
+    window = _window(x.shape, attrs)
+    counts = reduce(
+        np.multiply.outer, [(slide.coordinates < slide.size + slide.after).sum(1) for slide in window.slides]
+    )
+    return _average(x, **attrs) * (window.taps / counts if attrs["count_include_pad"] else 1)
 
 
 def _magnitude(x: Array, **attrs: Any) -> Array:
@@ -178,6 +187,11 @@ POOLS = (
         infer=_infer,
         reference=_average,
         spread=_spread,
+        other_reading=(
+            "PyTorch and ONNX Runtime do not count the part of a window that ceil_mode takes past the padding, "
+            "and ONNX's reference evaluator does",
+            _average_within_padding,
+        ),
         magnitude=_magnitude,
         derivative=_average_gradient,
         summands=lambda call, output: call.widened()[0].flat[_feeds(call, output)[0]],

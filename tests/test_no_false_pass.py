@@ -1,0 +1,145 @@
+"""Passes that were not earned, and calls that a kernel author would expect to work."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import opscope
+from support import causes, error_of, peer
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((16, 512)).astype(np.float32)
+
+
+def test_a_result_is_true_only_if_it_passed():
+    assert opscope.run("abs", X, route=np.abs) and opscope.compare(X, X)
+    assert not opscope.run("abs", X, route=np.negative) and not opscope.compare(X, -X)
+
+
+@pytest.mark.parametrize(("factor", "words"), [(1e6, "too large for float16"), (1e-12, "rounds to 0 in float16")])
+def test_a_cast_that_leaves_nothing_to_test_is_refused(factor, words):
+    assert words in error_of(opscope.run, "abs", (abs(X) + 1) * factor, dtype="float16", route=lambda x: x * x)
+
+
+def test_nothing_finite_is_no_pass():
+    nans = np.full(3, np.nan, np.float32)
+    assert "nothing to compare" in error_of(opscope.compare, nans, nans)
+    assert "nothing to compare" in error_of(opscope.assert_close, X * np.inf, X * np.inf)
+    assert "not tested" in error_of(opscope.run, "log", -1 - abs(X), route=np.sqrt)
+    assert opscope.run("exp", nans, route=np.exp)
+
+
+@pytest.mark.parametrize(
+    ("op", "x", "kernel"),
+    [
+        ("abs", np.int32([1, 2]), lambda x: x.astype(np.int64) + 2**32),
+        ("abs", np.int32([1, 2]), lambda x: x.astype(np.int16)),
+        ("abs", np.int32([1, 2]), lambda x: x.astype(np.float32)),
+        ("abs", np.float32([1, 2]), lambda x: x.astype(np.float16)),
+        ("abs", np.float16([1, 2]), lambda x: x.astype(ml_dtypes.bfloat16)),
+        ("floor", np.float32([1.5, 2]), lambda x: x.astype(np.int32)),
+        ("is_nan", np.float32([np.nan, 2]), lambda x: np.isnan(x) * 7),
+        (lambda x: 2 * x, np.float32([1, 2]), lambda x: (2 * x).astype(np.float16)),
+    ],
+)
+def test_an_output_is_never_cast_into_agreement(op, x, kernel):
+    result = opscope.run(op, x, route=kernel)
+    assert (result.verdict, causes(result)[0]) == ("wrong", "wrong_dtype")
+
+
+def test_a_wider_output_with_the_right_values_passes():
+    assert opscope.run("exp", X, route=lambda x: np.exp(x.astype(float)))
+    assert opscope.run("reduce_sum", np.uint8([200, 200]), route=lambda x: x.sum(keepdims=True))
+    assert opscope.run("arg_max", X, axis=1, keepdims=0, route=lambda x: x.argmax(1).astype(np.int32))
+
+
+def test_a_quantised_product_is_judged_by_its_exact_integers():
+    a, b = (RANDOM.integers(0, 256, shape, np.uint8) for shape in ((8, 16), (16, 17)))
+
+    def product(a, b):
+        return (a.astype(np.int32) - 128) @ (b.astype(np.int32) - 120)
+
+    assert opscope.run(product, a, b, route=product)
+    assert causes(opscope.run(product, a, b, route=lambda a, b: product(a, b).astype(np.int16))) == ["integer_wrap"]
+    assert opscope.run(product, a, b, route=lambda a, b: product(a, b).astype(np.uint8)).verdict == "wrong"
+    ignoring = opscope.run(product, a, b, route=lambda a, b: a.astype(np.int32) @ b.astype(np.int32))
+    assert ignoring.verdict == "wrong" and causes(ignoring) in (["unexplained"], ["wrong_formula"])
+
+
+def test_a_layer_norm_with_epsilon_in_the_count():
+    def kernel(x):
+        centred = x - x.mean(-1, keepdims=True)
+        return centred / np.sqrt((centred * centred).sum(-1, keepdims=True) / np.float32(x.shape[1] + 1e-5))
+
+    assert causes(opscope.run("layer_normalization", X, route=kernel)) == ["missing_epsilon"]
+
+
+@pytest.mark.parametrize("op", [np.floor_divide, lambda a, b: a // b])
+def test_a_floor_division_that_truncates(op):
+    a, b = np.arange(16, dtype=np.int32), np.full(16, -2, np.int32)
+    assert causes(opscope.run(op, a, b, route=lambda a, b: np.trunc(a / b).astype(np.int32))) == ["truncation"]
+
+
+def test_nothing_that_was_given_is_dropped():
+    assert "1 of the 2 outputs" in error_of(opscope.run, lambda x: (x, -x), X, route=lambda x: x.copy())
+    assert "1 of the 2 outputs" in error_of(opscope.run, "split", X, num_outputs=2, route=lambda x: x[:8])
+    assert "mask would be lost" in error_of(opscope.compare, np.ma.masked_less(X, 0), X)
+    assert "mask would be lost" in error_of(opscope.run, "abs", X, route=lambda x: np.ma.masked_less(abs(x), 1))
+    assert "'scale' is None" in error_of(opscope.run, "layer_normalization", X, None, X[0])
+    assert "'w' is None" in error_of(opscope.run, lambda x, w=None, b=None: x, X, None, X[0], route=lambda x, w: x)
+
+
+def test_an_optional_input_reaches_a_function_that_is_an_option():
+    seen = []
+    opscope.hunt("add", X[:2, :2], X[:2, :2], route=np.add, requires=lambda a, b=None: seen.append(b) or a.size < 9)
+    assert seen[0] is not None
+
+
+@pytest.mark.parametrize(("keyword", "words"), [("tolerence", "'tolerance'"), ("alhpa", "'alpha'")])
+def test_a_misspelt_keyword_with_your_own_reference(keyword, words):
+    assert words in error_of(opscope.run, lambda x, alpha=1: x, X, route=lambda x: x.copy(), **{keyword: 1e-3})
+
+
+@pytest.mark.parametrize("dtype", ["float4_e2m1fn", "float8_e5m2", "float8_e4m3fn"])
+def test_noise_does_not_pass_in_a_few_bits(dtype):
+    exact = RANDOM.uniform(1, 2, 4096)
+    rounded = exact.astype(getattr(ml_dtypes, dtype))
+    assert opscope.compare(rounded, exact)
+    assert opscope.compare(rounded[::-1], exact).verdict == "wrong"
+    assert opscope.run("sqrt", rounded, route=lambda x: np.sqrt(x.astype(np.float32)) * 1.1).verdict == "wrong"
+
+
+def test_either_of_two_respected_readings_passes():
+    x, pool = np.float32([[[2, 4, 6]]]), {"kernel_shape": [2], "strides": [2], "ceil_mode": 1, "count_include_pad": 1}
+    for values, passes in (([3, 3], True), ([3, 6], True), ([3, 2], False)):
+        result = opscope.run("average_pool", x, attrs=pool, route=lambda x, values=values: np.float32([[values]]))
+        assert result.passed == passes and "disagree" in result.notes[0]
+    for top in (np.inf, np.finfo(np.float32).max):
+        result = opscope.run("clip", np.float32([-1, np.inf]), min=0, route=lambda x, top=top: x.clip(0, top))
+        assert result.passed and "disagree" in result.notes[0]
+    assert not opscope.run("clip", X, min=0, device="numpy").notes
+
+
+def test_pytorch_spellings_and_callables():
+    torch = peer("torch")
+
+    class Scaled(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, alpha):
+            return torch.nn.functional.leaky_relu(x, alpha)
+
+    assert opscope.run("leaky_relu", X, alpha=0.5, route=Scaled.apply)
+    assert opscope.run("softmax", X, dim=0, route=torch.compile(torch.nn.Softmax(0), backend="eager"))
+    assert opscope.run("rms_normalization", X, eps=0.5, device="numpy").case.attrs == {"epsilon": 0.5}
+    assert opscope.run("reduce_sum", X, dim=1, keepdim=False, device="numpy").output.shape == (16,)
+
+
+def test_assert_close_takes_what_its_peers_take():
+    opscope.assert_close(X * 1.001, X, rtol=2e-3, atol=0)
+    opscope.assert_close({"y": (X, X[0]), "none": None}, {"y": [X, X[0]], "none": None})
+    with pytest.raises(AssertionError, match=r"^wrong_scale in \['y'\]\[1\]: Every output is 2 times"):
+        opscope.assert_close({"y": (X, 2 * X)}, {"y": (X, X)})
+    with pytest.raises(AssertionError, match="entries"):
+        opscope.assert_close((X,), (X, X))
+    with pytest.raises(AssertionError, match=r"^wrong_scale"):
+        opscope.assert_close(X * 1.001, X, rtol=1e-4)
