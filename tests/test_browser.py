@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from lab import expect, run_cell, set_theme
+from lab import execute, expect, run_cell, set_theme
 
 IMPORTS = (
     "import numpy as np, opscope\nfrom opscope_widgets import Explorer, FloatInspector, ResultsTable, RouteProfiler\n"
@@ -340,3 +340,37 @@ def test_a_node_of_a_graph_opens_and_takes_another_dtype(lab):
         button(page, "Back to the result").click()
         expect(page.locator(".os-nodebar")).to_be_hidden()
         assert page.locator("#bold").count() == 0
+
+
+SEES_AHEAD = """
+import time
+def attention(q, k, v, *, ahead=0):
+    weights = np.where(np.tri(len(q), k=ahead, dtype=bool), np.exp(q @ k.T / 3), 0)
+    return weights / weights.sum(-1, keepdims=True) @ v
+delay = 0
+def kernel(q, k, v):
+    time.sleep(delay)
+    return attention(q, k, v, ahead=1)
+Explorer(opscope.run(attention, *(opscope.fixture("normal", (24, 8), seed=i) for i in range(3)), route=kernel))"""
+
+
+@pytest.mark.thorough
+def test_a_click_shows_what_a_cell_follows_and_a_slow_kernel_freezes_nothing(lab):
+    with lab.notebook(IMPORTS + SEES_AHEAD) as page:
+        expect(page.locator(".os-finding b")).to_contain_text("rows 0 to 22")
+        painted(page, "true")
+        canvas(page).click(position={"x": 50, "y": 8})
+        expect(page.locator(".os-panel h4")).to_have_text("Cell [0, 0]")
+        page.keyboard.press("ArrowDown")
+        expect(page.locator(".os-differs mark")).to_have_text(["0:2", "0:3"] * 2)
+        expect(page.locator(".os-facts")).to_contain_text("noise σ")
+
+        execute(page, "delay = 0.5")
+        for row in (2, 3):
+            page.keyboard.press("ArrowDown")
+            expect(page.locator(".os-panel h4")).to_have_text(f"Cell [{row}, 0]", timeout=8000)
+            expect(page.locator(".os-progress")).to_contain_text("Finding what the cell follows")
+        expect(page.locator(".os-differs")).to_have_count(0)
+        button(page, "Cancel").click()
+        expect(page.locator(".os-progress")).to_be_hidden(timeout=8000)
+        expect(page.locator(".os-problem")).to_have_count(0)

@@ -21,6 +21,17 @@ from opscope_widgets import Explorer, ResultsTable
 from support import REDUCE_MEAN
 
 TABS = ("why", "cell", "errors", "tolerance", "routes", "source", "code")
+LONG_ROWS = fixture("uniform", (4, 2**16), low=0, high=1)
+QKV = [np.asarray(fixture("normal", (2, 24, 8), seed=seed)) for seed in range(3)]
+
+
+def mean_over_one_less(x):
+    return x.sum(1, keepdims=True) / (x.shape[1] - 1)
+
+
+def attention(q, k, v, *, ahead=0):
+    weights = np.where(np.tri(q.shape[1], k=ahead, dtype=bool), np.exp(q @ k.swapaxes(1, 2) / 3), 0)
+    return weights / weights.sum(-1, keepdims=True) @ v
 
 
 def explorer(*source, **controls):
@@ -63,8 +74,24 @@ def test_every_op_opens_shows_and_copies_as_python():
         lambda: opscope.run("layer_norm", fixture("special", (6, 40), dtype="float64"), device="numpy"),
         lambda: opscope.run(np.exp, fixture("normal", (5000,)), route=lambda x: np.exp(x) * 2),
         lambda: opscope.compare(np.array([True, False]), np.array([True, True])),
+        lambda: opscope.run("reduce_mean", LONG_ROWS, axes=[1], route=mean_over_one_less),
+        lambda: opscope.run("reduce_sum", np.ones((3, 9), np.float32), axes=[1], route=lambda x: x[:, :1]),
+        lambda: opscope.run("reduce_sum", fixture("special", (6, 40)), axes=[1], route=lambda x: x[:, :1]),
     ],
-    ids=["scalar", "empty", "right NaN", "wrong NaN", "int64", "bool", "several", "own", "compare"],
+    ids=[
+        "scalar",
+        "empty",
+        "right NaN",
+        "wrong NaN",
+        "int64",
+        "bool",
+        "several",
+        "own",
+        "compare",
+        "fit",
+        "whole",
+        "special",
+    ],
 )
 def test_odd_results_display(result):
     result = result()
@@ -153,6 +180,115 @@ def test_the_three_parts_of_the_error():
     # The exact 2051 rounds to 2052, and float16 steps give 2050; one ULP is 2.
     assert [part["text"] for part in widget._panel["split"]] == ["−0.000122 ULP", "−1 ULP", "+0.5 ULP"]
     assert widget._panel["bits"]["output"] == [("sign", "0"), ("exponent", "11010"), ("mantissa", "0000000001")]
+
+
+def test_a_cell_shows_its_noise_and_worst_case_where_the_op_has_them():
+    def ulps(widget):
+        return {name: float(text.split()[2].replace(",", "")) for name, text in widget._panel["rows"][2:]}
+
+    x = fixture("uniform", (4, 4096), low=1, high=2)
+    widget = explorer(opscope.run("reduce_sum", x, axes=[1], route=lambda x: x.sum(1, keepdims=True)), tab="cell")
+    sizes = ulps(widget)
+    assert sizes["tolerance"] == pytest.approx(6 * sizes["noise σ"] + 0.5, rel=0.01)
+    # Sums near 6,144 are 2**-11 apart.
+    assert sizes["worst-case sum"] == pytest.approx(4096 * 2**-24 * 6144 / 2**-11, rel=0.02)
+    (_, noise), (_, worst) = widget._panel["growth"]["guides"]
+    assert noise == sorted(noise) and worst[-1] == 1 > noise[-1] > widget._panel["growth"]["points"][-1][1]
+    widget.tab = "tolerance"
+    assert "6 σ" in widget._panel["derivation"] and widget._panel["worstCase"] == "0.024%"
+    widget.tolerance = "torch"
+    assert not widget._panel["derivation"]
+    assert list(ulps(explorer(opscope.run(attention, *QKV, route=attention), tab="cell")))[2:] == ["noise σ"]
+    assert list(ulps(explorer(op="exp", device="numpy", tab="cell"))) == ["error", "tolerance"]
+
+
+def test_a_result_can_be_wrong_with_no_failing_cell():
+    widget = explorer(opscope.run("reduce_mean", LONG_ROWS, axes=[1], route=mean_over_one_less))
+    assert widget._verdict["verdict"] == "wrong" and widget._panel["byFit"] and (levels(widget) <= 126).all()
+    widget.tab = "cell"
+    assert (widget._panel["fails"], widget._panel["cause"]) == (False, "wrong_scale")
+    widget.tab = "tolerance"
+    outcomes = {row["name"]: row["outcome"] for row in widget._panel["presets"]}
+    assert (outcomes["derived"], outcomes["onnx"]) == ("fails the fit test", "passes")
+
+
+def test_the_output_that_a_finding_is_in_comes_up():
+    def both(x):
+        return x + 1, x * 2
+
+    result = opscope.run(both, QKV[0], route=lambda x: (x - 1, x * 3))
+    widget = explorer(result)
+    for number, finding in enumerate(result.findings):
+        widget.finding = number
+        assert widget._picture["tensor"] == finding.output
+        assert widget._panel["findings"][number]["place"] == finding.place != ""
+    assert {finding.output for finding in result.findings} == {0, 1}
+
+
+def follows(reference, inputs, kernel, *position):
+    result = opscope.run(reference, *inputs, route=kernel)
+    widget = explorer(result, cell=int(np.ravel_multi_index(position, result.output.shape)), tab="cell")
+    assert widget.error is None and widget._follows["done"]
+    rows = widget._follows.get("rows", [])
+    return {row["name"]: [side and ", ".join(side) for side in (row["should"], row["does"])] for row in rows}, {
+        row["name"] for row in rows if row["differs"]
+    }
+
+
+def test_a_cell_shows_the_key_that_it_should_not_follow():
+    rows, odd = follows(attention, QKV, functools.partial(attention, ahead=1), 1, 9, 3)
+    assert rows == {"q": ["1, 9, :"] * 2, "k": ["1, 0:10, :", "1, 0:11, :"], "v": ["1, 0:10, 3", "1, 0:11, 3"]}
+    assert odd == {"k", "v"}
+    assert not follows(attention, QKV, lambda *qkv: 1.5 * attention(*qkv), 1, 9, 3)[1]
+    assert not follows(attention, QKV, attention, 1, 9, 3)[0]
+
+
+@given(st.integers(1, 12).flatmap(lambda n: st.tuples(st.just(n), st.sets(st.integers(0, n - 1), min_size=1))))
+def test_a_range_runs_from_the_first_slice_to_the_last(drawn):
+    size, taken = drawn[0], sorted(drawn[1])
+    x = np.asarray(fixture("uniform", (size,), low=1, high=2))
+    rows, _ = follows(lambda x: x.sum(keepdims=True), [x], lambda x: -x[taken].sum(keepdims=True), 0)
+    does = np.ravel(eval(f"np.arange({size})[{rows['x'][1]}]")).tolist()
+    assert rows["x"][0] in (":", "0") and does == (taken if len(taken) < 3 else [*range(taken[0], taken[-1] + 1)])
+
+
+def test_inputs_that_are_ignored_or_cannot_be_tested():
+    def lookup(table, ids, gain, bias):
+        return table[ids] * gain + bias
+
+    inputs = [QKV[0][0], np.array([5, 2, 7]), QKV[1][0, 0], np.zeros(8, np.float32)]
+    rows, odd = follows(lookup, inputs, lambda table, ids, gain, bias: table[ids] + bias, 1, 4)
+    assert rows == {"table": ["2, 4"] * 2, "ids": ["1"] * 2, "gain": ["4", None], "bias": ["?"] * 2} and odd == {"gain"}
+    assert not follows(lookup, inputs, lambda *xs: lookup(*xs) * np.nan, 1, 4)[0]
+
+
+def test_a_search_past_its_budget_claims_nothing(monkeypatch):
+    monkeypatch.setattr("opscope.judging.reruns.MOST_RUNS", 5)
+    rows, odd = follows(attention, QKV, functools.partial(attention, ahead=1), 1, 9, 3)
+    assert rows["v"] == ["?, ?, ?"] * 2 and not odd
+
+
+def test_a_search_gives_way_to_the_next_click_and_is_not_repeated():
+    runs, click = [], []
+
+    def kernel(*qkv):
+        runs.append(1)
+        while click:
+            # As the page does, while the search is on.
+            widget._serving_page, widget.cell = True, click.pop()
+            widget._serving_page = False
+        return attention(*qkv, ahead=1)
+
+    widget = Explorer(opscope.run(attention, *QKV, route=kernel), cell=8)
+    runs.clear()
+    click.append(80)
+    widget.tab = "cell"
+    assert widget.error is None and widget._follows["rows"][0]["should"] == ["0", "10", ":"]
+    interrupted = len(runs)
+    widget.view = "ulp"
+    assert len(runs) == interrupted and widget._follows["done"] and len(widget._follows["rows"]) == 3
+    widget.cell = 81
+    assert interrupted <= len(runs) - interrupted + 4
 
 
 def test_a_fixture_keeps_its_tolerance_until_it_is_edited():

@@ -75,6 +75,7 @@ class Explorer(anywidget.AnyWidget):
     _picture = _synced(t.Dict())
     _readouts = _synced(t.Dict())
     _panel = _synced(t.Dict())
+    _follows = _synced(t.Dict())
     _graph = _synced(t.Dict())
     _code = _synced(t.Unicode())
     _source = _synced(t.Dict())
@@ -322,11 +323,12 @@ class Explorer(anywidget.AnyWidget):
                 if session.canvas and not self._worker.has_waiting:
                     self._publish_picture(session.picture(display))
                     self._publish(_verdict=session.verdict(), _code=session.python())
-                    self._publish(_panel=session.panel(display), _graph=session.graph(display))
+                    self._publish(_panel=session.panel(display), _graph=session.graph(display), _follows={})
                 if not self._worker.has_waiting:
                     self._publish_routes(controls, display)
                     self._publish_speed(display)
                     views.settled(session.result)
+                    self._publish_follows(display)
         except Stopped:
             if not self._worker.has_waiting and self._settled is None:
                 self._settled = request
@@ -345,6 +347,22 @@ class Explorer(anywidget.AnyWidget):
         if display.tab == "source":
             problem = self._problem["message"] if self._problem.get("field") == "route" else ""
             self._publish(_source=self._session.source(controls, problem))
+
+    def _publish_follows(self, display: views.Display) -> None:
+        """This reruns the kernel many times, so it comes last, a row at a time, and gives way to the next request."""
+
+        def watch(_: str, __: float) -> None:
+            if self._worker.has_waiting:
+                raise Stopped
+            self._watch("Finding what the cell follows", 0)
+
+        try:
+            with views.watching(watch):
+                for rows in self._session.follows(display):
+                    self._publish(_follows={"rows": rows})
+        except Stopped:
+            return
+        self._publish(_follows=self._follows | {"done": True})
 
     def _shows_speed(self, display: views.Display) -> bool:
         return display.tab == "speed"

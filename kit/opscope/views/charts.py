@@ -7,12 +7,14 @@ import numpy as np
 
 from ..errors import OpscopeError
 from ..formats import Array, convert, widen
-from ..judging import Comparison
+from ..judging import Comparison, Noise
+from ..judging.noise import MULTIPLE
 from ..plots.scale import tick
 from ..runner.execution import Execution
 from ..runner.judgement import Judgement
 from ..runner.request import make_case
 from ..runner.trial import Trial
+from .tolerances import NOISE, WORST_CASE, yardsticks
 
 _EDGES = (0, 0.5, 1, 2, 4, 16, 256, 65536)
 _BARS = ("0", "≤½", "≤1", "≤2", "≤4", "≤16", "≤256", "≤65k", "more")
@@ -97,12 +99,20 @@ def growth_chart(run: Execution, flat: int) -> dict[str, Any] | None:
     prefixes = np.where(np.arange(terms.size) < lengths[:, None], terms, 0)
     replay = _replayed(run, prefixes)
     cells = Judgement.of_run(replay, None).comparisons[0].cells(slice(count))
+    # The zeros that pad a prefix would count as terms, so each gets its yardsticks by itself.
+    sizes = [yardsticks(Noise(Trial(*make_case("reduce_sum", [terms[:n]])).reference), slice(1)) for n in lengths]
+    guides = {
+        f"{MULTIPLE} σ of noise": [MULTIPLE * one[NOISE].item() for one in sizes],
+        WORST_CASE: [one[WORST_CASE].item() for one in sizes],
+    }
     with np.errstate(all="ignore"):
-        heights, y_ticks = _error_axis(cells.error / output.spacing(cells.reference[-1]))
+        errors = np.array([cells.error, *guides.values()]) / output.spacing(cells.reference[-1])
+        (heights, *guide_heights), y_ticks = _error_axis(np.where(np.isnan(errors), np.inf, errors))
     how = f"by {replay.route.name} on {replay.device.name}"
     return {
         "points": list(zip((lengths / terms.size).tolist(), heights.tolist(), cells.fails.tolist(), strict=True)),
         "line": True,
+        "guides": [(name, line.tolist()) for name, line in zip(guides, guide_heights, strict=True)],
         "xTicks": [(0, "0"), (1, f"{terms.size:,} terms")],
         "yTicks": y_ticks,
         "caption": f"Error along the sum, in ULP of the whole: its first terms, added {how}",

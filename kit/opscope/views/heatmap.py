@@ -58,7 +58,11 @@ class Canvas:
         comparisons = self.judgement.comparisons
         if display.output in comparisons and display.view != "input":
             return display.output
-        return max(comparisons, key=lambda index: comparisons[index].summary.failures > 0)
+        failing = [index for index, comparison in comparisons.items() if comparison.summary.failures]
+        # Findings take time, so the picture waits for them only where nothing else tells the outputs apart.
+        if len(comparisons) > 1 and (display.finding is not None or not failing) and not self.judgement.passed:
+            failing[:0] = [one.output for one in self.judgement.causes[display.finding :] if one.output in comparisons]
+        return next(iter(failing or comparisons))
 
     def cell(self, display: Display) -> int | None:
         """The selected cell, which is the worst until one is chosen."""

@@ -1,5 +1,7 @@
 """Everything about one cell."""
 
+from collections.abc import Iterator
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -7,10 +9,12 @@ import numpy as np
 from ..cases import Fixture
 from ..formats import Array, Format, convert, widen
 from ..judging import number
+from ..judging.followed import followed
 from ..runner.execution import Execution
 from ..runner.judgement import Judgement
 from ..runner.wording import amount
 from .charts import growth_chart
+from .tolerances import yardsticks
 
 _FEEDS_SHOWN = 4
 
@@ -25,13 +29,15 @@ def inspect(judgement: Judgement, index: int, flat: int | None) -> dict[str, Any
     rows = [("output", number(cell.output[0], shown)), ("reference", number(cell.reference[0], shown))]
     if run and comparison.stored is not None:
         rows.append(("case expects", number(cell.expected[0], shown)))
-    rows += [
-        ("error", f"{amount(cell.error[0])} = {amount(cell.ulp[0])} ULP"),
-        ("tolerance", f"{amount(cell.allowed[0])} = {amount(float(cell.allowed[0]) / float(cell.spacing[0]))} ULP"),
-    ]
+    sizes = {"error": cell.error, "tolerance": cell.allowed} | (yardsticks(run.noise(index), at) if run else {})
+    for name, values in sizes.items():
+        size = float(values.item())
+        rows.append((name, f"{amount(size)} = {amount(size / float(cell.spacing[0]))} ULP"))
+    unseen = [] if judgement.failures or judgement.passed else judgement.causes
     details = {
         "position": _position(flat, comparison.output.shape),
         "fails": bool(cell.fails[0]),
+        "cause": next((one.cause for one in unseen if one.output == index and one.where.flat[flat]), None),
         "rows": rows,
         "bits": {"output": _fields(comparison.flat["output"][at], shown), "reference": _fields(rounded, shown)},
     }
@@ -44,6 +50,13 @@ def inspect(judgement: Judgement, index: int, flat: int | None) -> dict[str, Any
         "feeds": feeds,
         "growth": growth_chart(run, flat) if index == 0 else None,
     }
+
+
+def follows(judgement: Judgement, index: int, flat: int | None) -> Iterator[dict[str, Any]]:
+    """For a user's kernel that fails, what the cell should follow of each input, and what it does. It is slow."""
+    if flat is not None and judgement.execution and judgement.execution.route.own and not judgement.passed:
+        for one in followed(judgement.suspect(index), flat):
+            yield asdict(one) | {"differs": one.differs}
 
 
 def _position(flat: int, shape: tuple[int, ...]) -> str:

@@ -41,11 +41,13 @@ def _why(judgement: Judgement) -> dict[str, Any]:
     return {
         # The remedy is the cause's own, because the route that passes has a button.
         "findings": [
-            {"cause": cause.cause, "summary": cause.summary, "evidence": finding.evidence, "remedy": cause.remedy}
+            {name: getattr(cause, name) for name in ("cause", "place", "summary", "remedy")}
+            | {"evidence": finding.evidence}
             for cause, finding in zip(judgement.causes, judgement.findings, strict=True)
         ],
         "cure": judgement.cure and {"device": judgement.cure[0].name, "route": judgement.cure[1].name},
         "notes": judgement.notes,
+        "byFit": tolerances.fails_by_fit(judgement),
         "cancels": judgement.passed and judgement.tolerance is None and judgement.max_ulp > 16,
         "headroom": wording.amount(100 * max(c.summary.max_ratio for c in judgement.comparisons.values())),
         "op": run and {"name": run.trial.op.name, "formula": run.trial.op.formula, "summary": run.trial.op.summary},

@@ -1,6 +1,6 @@
 """The Explorer without its page: controls in, plain data out, and nothing computed twice."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -23,6 +23,7 @@ from .controls import Controls
 from .examples import Example
 from .graph import GraphView
 from .heatmap import Canvas, Display, picture
+from .inspector import follows
 from .options import fixed_options, op_options
 from .own_routes import OwnRoutes
 from .race import Race, Setting, first_judgement
@@ -37,6 +38,7 @@ class Session:
         self.pinned: Canvas | None = None
         self.canvas: Canvas | None = None
         self._graphs: WeakKeyDictionary[Canvas, GraphView | None] = WeakKeyDictionary()
+        self._follows: WeakKeyDictionary[Canvas, dict[object, list[dict[str, Any]]]] = WeakKeyDictionary()
         self._ran: tuple[Controls, Case] | None = None
         self._rows: tuple[Trial, dict[Device, list[dict[str, Any]]]] | None = None
         self.compares_arrays = isinstance(source, Result) and source.case is None
@@ -147,6 +149,20 @@ class Session:
     def panel(self, display: Display) -> dict[str, Any]:
         assert self.canvas
         return panels.panel(self.canvas.judgement, self._at(self.canvas, display), display)
+
+    def follows(self, display: Display) -> Iterator[list[dict[str, Any]]]:
+        """For the Cell tab: the inputs that the cell follows, with one more at each step. A finished list is kept."""
+        if not self.canvas or display.tab != "cell":
+            return
+        canvas = self._at(self.canvas, display)
+        known, place = self._follows.setdefault(canvas, {}), (canvas.output(display), canvas.cell(display))
+        if place in known:
+            yield known[place]
+            return
+        rows: list[dict[str, Any]] = []
+        for row in follows(canvas.judgement, *place):
+            yield (rows := [*rows, row])
+        known[place] = rows
 
     def source(self, controls: Controls, problem: str) -> dict[str, Any]:
         return self.own.source(controls.route, self._run, problem)

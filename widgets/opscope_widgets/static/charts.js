@@ -9,18 +9,22 @@ function figure(caption, ...shapes) {
   return h("figure", h("figcaption", caption), svg);
 }
 
-function pointChart({ points, line, xTicks, yTicks, caption }) {
+function pointChart({ points, line, guides = [], xTicks, yTicks, caption }) {
   const anchor = (at) => (at < 0.1 ? "start" : at > 0.9 ? "end" : "middle");
-  return figure(
+  const curve = (heights) => heights.map((y, i) => `${chartX(points[i][0])},${chartY(y)}`).join(" ");
+  const chart = figure(
     caption,
     yTicks.map(([at, label]) => [
       h("line", { x1: chartX(0), x2: chartX(1), y1: chartY(at), y2: chartY(at) }),
       h("text", { x: CHART.left - 4, y: chartY(at) + 3, "text-anchor": "end" }, label),
     ]),
     xTicks.map(([at, label]) => h("text", { x: chartX(at), y: CHART.height - 4, "text-anchor": anchor(at) }, label)),
-    line && h("polyline", { points: points.map(([x, y]) => `${chartX(x)},${chartY(y)}`).join(" ") }),
+    guides.map(([, heights], i) => h(`polyline.guide${i}`, { points: curve(heights) })),
+    line && h("polyline", { points: curve(points.map(([, y]) => y)) }),
     points.map(([x, y, fails]) => h(fails ? "circle.over" : "circle.within", { cx: chartX(x), cy: chartY(y), r: 1.8 })),
   );
+  if (guides.length) chart.append(h(".guides", guides.map(([name], i) => h(`span.guide${i}`, name))));
+  return chart;
 }
 
 function histogram(bars) {

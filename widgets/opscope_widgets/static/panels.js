@@ -1,22 +1,25 @@
 // The tabs beside the heatmap.
 
 const causeName = (cause) => cause.replaceAll("_", " ");
+/** Findings put the author's names between backticks. */
+const withNames = (text) => text.split("`").map((part, i) => (i % 2 ? h("code", part) : part));
 
-function whyPanel(state, { findings, cure, notes, headroom, cancels, op, route }) {
+function whyPanel(state, { findings, cure, notes, byFit, headroom, cancels, op, route }) {
   const cards = findings.map((finding, i) => {
     const marked = state.get("finding") === i;
     const mark = { "aria-pressed": String(marked), "data-key": `finding${i}`, onclick: () => state.set({ finding: marked ? null : i }) };
     return h(
       "section.finding",
       h("header", h("h4", causeName(finding.cause)), h("button", mark, "Mark its cells")),
-      h("p", finding.summary),
+      h("p", finding.place && h("b", `${finding.place} `), withNames(finding.summary)),
       h("p.muted", finding.evidence),
-      h("p", finding.remedy),
+      h("p", withNames(finding.remedy)),
     );
   });
   const where = cure && cure.device !== state.get("device").replace(/^wgpu$/, "wgpu:#0") ? ` on ${cure.device}` : "";
   return [
     cards,
+    byFit && h("p.muted", "No single cell is over its tolerance, so the map of errors is blue. ", h("button.link", { onclick: () => state.set({ view: "signed" }) }, "Show the signed error")),
     cure && h("button.primary", { onclick: () => state.set(cure) }, `Run by ${cure.route}${where}, which passes`),
     !findings.length && h("section", h("h4", "Nothing to explain"), h("p", `The worst cell uses ${headroom}% of its tolerance. Click any cell to see its bits.`)),
     cancels && h("p.muted", "Many ULP can be right: where terms cancel, the result is small beside their rounding errors. The condition number view shows where."),
@@ -36,12 +39,34 @@ function bitsTable({ output, reference }) {
   );
 }
 
-function cellPanel(_, { empty, position, fails, rows, bits, split, feeds, growth }) {
+/** For each input, the part that the cell should follow beside the part that it does, with the differences marked. */
+function followsTable({ rows, done }) {
+  if (!rows?.length) return null;
+  const part = (own, other, differs) => {
+    const marked = (text, odd) => (differs && odd ? h("mark", text) : text);
+    const indices = own?.map((index, axis) => [axis > 0 && ", ", marked(index, index !== other?.[axis] && ![index, other?.[axis]].includes("?"))]);
+    return h("td", h("code", own ? ["[", indices, "]"] : marked("nothing", true)));
+  };
+  const row = ({ name, should, does, differs }) =>
+    h(differs ? "tr.differs" : "tr", h("td", name, differs && " ≠"), part(should, does, differs), part(does, should, differs));
+  const untested = rows.some(({ should, does }) => [should, does].flat().includes("?"));
+  const agrees = done && !untested && !rows.some(({ differs }) => differs);
+  return h(
+    "section.follows",
+    h("table", h("tr", h("th", "Input"), h("th", "Should follow"), h("th", "Does follow")), rows.map(row)),
+    agrees && h("p.muted", "No difference shows above rounding."),
+    untested && h("p.muted", "? is untested: the reruns ran out, or the input could not be changed."),
+  );
+}
+
+function cellPanel(state, { empty, position, fails, cause, rows, bits, split, feeds, growth }) {
   if (empty) return h("p.muted", "The output has no cells.");
   const part = ({ label, text, share }) => h(".part", h("span", label), h(".meter", h("i", { style: `width:${share * 100}%` })), h("code", text));
   return [
     h("header", h("h4", position ? `Cell ${position}` : "The value"), h(fails ? "span.bad" : "span.good", fails ? "over tolerance" : "within tolerance")),
+    cause && h("p.note", `With other cells, its error fits a bug: ${causeName(cause)}.`),
     h(".facts", rows.map(([name, value]) => [h("span.muted", name), h("code", value)])),
+    followsTable(state.get("_follows")),
     bitsTable(bits),
     split && h("section", h("h5", "Where the error comes from"), split.map(part)),
     feeds?.length > 0 && h("section", h("h5", "Inputs that fed it"), feeds.map((feed) => h("p.feed", h("b", feed.label), " ", h("code", feed.values.join(", ")), " ", h("span.muted", feed.more)))),
@@ -53,23 +78,23 @@ function errorsPanel(_, contents) {
   return [histogram(contents.histogram), contents.scatter && pointChart(contents.scatter)];
 }
 
-function tolerancePanel(state, { current, power, presets }) {
+function tolerancePanel(state, { current, derivation, power, worstCase, presets }) {
   const stated = state.get("tolerance")?.constructor === Object ? state.get("tolerance") : {};
   const box = (part) => {
     const onchange = (event) => state.set({ tolerance: { ...(state.get("tolerance")?.constructor === Object && state.get("tolerance")), [part]: event.target.value.trim() } });
     return field(part, part, h("input", { value: stated[part] || "", placeholder: "0", onchange }));
   };
-  const row = ({ name, rule, failures, power }) =>
+  const row = ({ name, rule, passed, outcome, power }) =>
     h(
       "tr",
       { title: rule },
       h("td", h("button.link", { "data-key": `preset${name}`, onclick: () => state.set({ tolerance: name }) }, name ?? "default")),
-      h(failures ? "td.bad" : "td.good", failures ? `${count(failures)} miss` : "passes"),
+      h(passed ? "td.good" : "td.bad", outcome),
       h("td", power),
     );
   return [
-    h("p", `Judged by ${current}.`),
-    h("p", h("b", `Power: ${power}. `), h("span.muted", "That is the smallest error of scale, in every cell alike, that it would catch here.")),
+    h("p", `Judged by ${current}. `, h("span.muted", derivation)),
+    h("p", h("b", `Power: ${power}. `), h("span.muted", "That is the smallest error of scale, in every cell alike, that takes a cell over it here.", worstCase && ` The worst-case bound of the sum would give ${worstCase}.`)),
     h("section", h("h5", "Your own: abs + rel × |expected| + ulp × spacing"), h(".row", ["abs", "rel", "ulp"].map(box))),
     h("table", h("tr", h("th", "Preset"), h("th", "This result"), h("th", "Power")), presets.map(row)),
   ];
@@ -130,7 +155,7 @@ function panels(state, graph) {
   const body = h(".panel", { role: "tabpanel", tabindex: 0 });
   const source = sourcePanel(state);
   const speed = names.includes("speed") && speedPanel(state);
-  state.watch("tab _panel _routes _code finding", () => {
+  state.watch("tab _panel _follows _routes _code finding", () => {
     const [tab, contents] = [state.get("tab"), state.get("_panel")];
     tabs.forEach((button, i) => {
       button.setAttribute("aria-selected", String(names[i] === tab));
