@@ -146,10 +146,8 @@ def _difference(suspect: Suspect, position: int, axis: int, index: int, probe: P
         if there and _lines(there[0])[output_axis].tolist() == [odd[0] + other - index]:
             offset = f" {'+' if index > odd[0] else '−'} {abs(index - odd[0])}" * bool(index != odd[0])
             own, its = places.noun(cells.ndim, output_axis), places.noun(len(shape), axis)
-            return (
-                cause,
-                f"{own} i of the output {verb} {its} i{offset} of `{name}`, as seen at i = {odd[0]} and {odd[0] + other - index}",
-            )
+            seen_at = places.span(np.sort([odd[0], odd[0] + other - index]))
+            return cause, f"{own} i of the output {verb} {its} i{offset} of `{name}`, as seen at i = {seen_at}"
     where = places.region(cells) or (f"the cell {np.argwhere(cells)[0].tolist()}" if cells.ndim else "the output")
     should = "and should not" if is_extra else "which the reference follows"
     return cause, f"in {where}, the output {verb} {places.noun(len(shape), axis)} {index} of `{name}`, {should}"
@@ -175,8 +173,9 @@ def _needs_maximum_first(suspect: Suspect, position: int, axis: int) -> bool:
     def is_right(place: int) -> bool | None:
         x = np.array(suspect.inputs[position])
         np.moveaxis(x, axis, 0)[place] = x.max(axis)
-        rerun = suspect.reruns.on(suspect.with_input(position, x))
-        return rerun and bool(
+        if (rerun := suspect.reruns.on(suspect.with_input(position, x))) is None:
+            return None
+        return bool(
             np.mean(np.abs(_change(rerun.output, rerun.reference)) > 2 * suspect.limit) < suspect.beyond.mean() / 50
         )
 
@@ -223,10 +222,8 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
     for position, axis, size, probe in (one for one in axes if one[2] >= 8 and one[0] in suspect.reruns.movable):
         name, rank = suspect.names[position], suspect.inputs[position].ndim
         if _overweights_early(probe, size):
-            yield (
-                "missing_rescale",
-                f"the early {places.noun(rank, axis, plural=True)} of `{name}` count for too much, and the last ones as they should",
-            )
+            early = f"the early {places.noun(rank, axis, plural=True)} of `{name}`"
+            yield "missing_rescale", f"{early} count for too much, and the last ones as they should"
         if _needs_maximum_first(suspect, position, axis):
             yield (
                 "missing_rescale",

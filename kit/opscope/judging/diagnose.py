@@ -1,7 +1,6 @@
 """Tries the hypotheses in their order, and turns those that hold into findings."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from .. import progress
 from ..formats import Array
 from . import dependence, fit
-from .causes import catalogue, noise_level
+from .causes import catalogue
 from .excuses import Excuses
 from .finding import Finding, finding_of
 from .noise import MULTIPLE
@@ -28,6 +27,12 @@ def _tried(suspect: Suspect, faults: Iterable[Fault]) -> Iterator[Explanation]:
         yield from fault(suspect)
 
 
+def _least_gain(excuses: Excuses) -> float:
+    if excuses.noise.unit.bits < 32:
+        return fit.LEAST_GAIN
+    return _GAIN_OVER_BIASED_SUMS if excuses.growth > MULTIPLE else _GAIN_OVER_SUMS
+
+
 def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
     """A bug whose every cell could be rounding. Noise has no direction, so the error must stay as the inputs move."""
     noise, sample, reruns = excuses.noise, suspect.sample, suspect.reruns
@@ -39,17 +44,9 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
         return found if reruns.persists(3) else None
     if is_plain and (noise.unit.bits >= 32 or not suspect.is_beyond):
         return None
-    best, persists = None, reruns.persists(3)
-    is_wide = noise.unit.bits >= 32
+    best, persists, is_wide = None, reruns.persists(3), noise.unit.bits >= 32
     for found in _tried(suspect, catalogue.logic_bugs(suspect) if persists else catalogue.SMALL_SCALES):
-        least = (
-            _GAIN_OVER_BIASED_SUMS
-            if is_wide and excuses.growth > MULTIPLE
-            else _GAIN_OVER_SUMS
-            if is_wide
-            else fit.LEAST_GAIN
-        )
-        if found.gain and found.gain >= (_BETTER * best.gain if best and best.gain else least):
+        if found.gain and found.gain >= (_BETTER * best.gain if best and best.gain else _least_gain(excuses)):
             best = found
             if found.gain >= _DECISIVE_GAIN:
                 break
@@ -63,10 +60,7 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
         return next(dependence.explain(suspect), unknown)
     if not excuses.is_above_noise(refined=False):
         return None
-    faults = chain(
-        catalogue.numerical(suspect), catalogue.narrowings(suspect), [partial(noise_level.explain, excuses=excuses)]
-    )
-    return next((one for one in _tried(suspect, faults) if one.gain), None)
+    return next((one for one in _tried(suspect, catalogue.too_much_noise(suspect, excuses)) if one.gain), None)
 
 
 class _Claims:
@@ -119,9 +113,7 @@ def diagnose(suspect: Suspect) -> list[Finding]:
             return [finding_of(suspect, found, suspect.mark(lambda cells: cells.excess != 0))] if found else []
         claims = _Claims(suspect)
         claims.search(catalogue.FIRST)
-        if not claims.open.any():
-            pass
-        elif excuses and excuses.cover_everything:
+        if claims.open.any() and excuses and excuses.cover_everything:
             claims.search(catalogue.DRIVER, suspect.beyond)
             if claims.open.any() and (found := _inside_noise(suspect, excuses)):
                 claims.add(found)

@@ -19,7 +19,7 @@ from .suspect import Explanation, Suspect
 _CANCELLING = 1000
 # How much worse than the orders that were replayed an unknown one is believed to be.
 _MARGIN = 4
-# An error that stays when the inputs move, or a level of noise, is too much for rounding past these standard deviations.
+# An error that stays when the inputs move, or a level of noise, is no rounding past these standard deviations.
 _MOST_BIAS, _MOST_LEVEL = 1.5, 1.2
 # What another float32 formula may lose in some cells, in unit roundoffs of their neighbours.
 _OTHER_FORMULA = 32

@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import EllipsisType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from .. import progress
 from ..cases import Tolerance
-from ..formats import Array
+from ..formats import Array, widen
 from .comparison import Cells, Comparison
 from .sensitivity import uniform
 
@@ -32,6 +33,10 @@ _AGREEMENT = 0.4
 class Rerun:
     output: Array
     reference: Array
+
+    def relative_error(self, cells: Array | EllipsisType = ...) -> float:
+        errors = np.subtract(widen(self.output), self.reference, dtype=float)[cells]
+        return float(np.linalg.norm(np.ravel(errors)) / np.linalg.norm(np.ravel(self.reference[cells])))
 
 
 class Reruns:

@@ -27,7 +27,7 @@ def _in_float64(reference: Callable[..., Any]) -> Callable[..., Any]:
     if (module := _module_of(reference)) is None:
         return reference
     wide = copy.deepcopy(module).double()
-    return wide if module is reference else getattr(wide, reference.__name__)  # type: ignore[no-any-return]
+    return wide if module is reference else getattr(wide, reference.__name__)
 
 
 def _input_names(reference: Callable[..., Any], count: int, attrs: Mapping[str, Any]) -> tuple[str, ...]:

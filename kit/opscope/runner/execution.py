@@ -125,7 +125,8 @@ class Execution:
         return {}
 
     def noise(self, index: int) -> Noise:
-        truth, depth = self.trial.reference, self.program.depth
+        truth = self.trial.reference
+        depth: float | None = self.program.depth
         if self.route.own:
             # Small whole numbers have no addition that rounds, whatever order a user's kernel takes.
             depth = 0 if truth.sums_exactly else None

@@ -41,9 +41,9 @@ class Judgement:
     def of_run(cls, execution: Execution, tolerance: ToleranceSpec) -> "Judgement":
         """Where repeated runs differ, one that fails stands for them all."""
         judgement = cls.of_one(execution, tolerance)
-        if judgement.failures and execution.route.own and (other := execution.trial.read_otherwise):
+        if judgement.failures and execution.route.own and (reread := execution.trial.read_otherwise):
             judgement = (
-                second if (second := cls.of_one(replace(execution, trial=other), tolerance)).passed else judgement
+                second if (second := cls.of_one(replace(execution, trial=reread), tolerance)).passed else judgement
             )
         for variant in execution.variants:
             if judgement.passed and not (other := cls.of_one(execution.instead(variant), tolerance)).passed:
@@ -147,9 +147,7 @@ class Judgement:
         trial = self.execution.trial
         notes = [*trial.case.notes, *trial.reference.notes, *_trap_notes(self.execution)]
         if trial.op.other_reading and trial.read_otherwise:
-            notes.append(
-                f"Respected implementations disagree on this case, and a kernel may follow either: {trial.op.other_reading[0]}."
-            )
+            notes.append(f"Respected implementations disagree here, and either passes: {trial.op.other_reading[0]}.")
         if self.passed and any(map(_passes_without_a_digit, self.comparisons.values())):
             notes.append("Some cells pass with no correct digit. The stated tolerance is as large as their value.")
         for index, comparison in self.comparisons.items():
@@ -263,5 +261,8 @@ def _comparison(run: Execution, index: int, expected: Expected | None, tolerance
         if stored is not None and not _stored_against_reference(run, index, stored).summary.failures:
             stored = None
         return Comparison(output, truth.values[index], partial(noise.limit_for, output), stored, truth.residuals[index])
-    stated = resolve_tolerance(tolerance, spec.format, Workload(op.name, op.terms(trial.call), by_wgsl))
+    work = Workload(op.name, op.terms(trial.call), by_wgsl, trial.call.attrs, len(trial.call.inputs))
+    stated = resolve_tolerance(tolerance, spec.format, work)
+    if stated is by_wgsl and stored is not None and not _stored_against_reference(run, index, stored).summary.failures:
+        stored = None  # WGSL measures from the exact result.
     return Comparison(output, truth.values[index], stated, stored, truth.residuals[index])

@@ -24,11 +24,10 @@ def _check_survives_cast(name: str, given: Input, array: Array) -> None:
     own = format_of(array)
     if not (isinstance(given, Fixture) and own.is_float and array.size):
         return
-    for fate, is_lost in (("is too large for", lambda x: ~np.isfinite(x)), ("rounds to 0 in", lambda x: x == 0)):
+    for fate, is_kept in (("is too large for", np.isfinite), ("rounds to 0 in", partial(np.not_equal, 0))):
         if (
-            is_lost(widen(array.flat[:1])).all()
-            and is_lost(widen(array)).all()
-            and not is_lost(given.unrounded()).any()
+            not (is_kept(widen(array.flat[:1])).any() or is_kept(widen(array)).any())
+            and is_kept(given.unrounded()).all()
         ):
             raise OpscopeError(
                 f"Every value of {name!r} {fate} {own}, so nothing would be tested. Scale it, or use a wider dtype.",

@@ -33,7 +33,7 @@ def _is_rounding(suspect: Suspect) -> bool:
     if not own.is_float or sample.output.size < 8 or not np.isfinite(suspect.sample.error).all():
         return False
     if own.bits <= 8:  # Two right kernels differ only at the rare value that lies near a tie.
-        return suspect.derived.summary.max_ulp <= 1 and suspect.beyond.mean() < 0.02
+        return bool(suspect.derived.summary.max_ulp <= 1 and suspect.beyond.mean() < 0.02)
     sizes, length = _row_sizes(suspect)
 
     def in_roundings(cells: Cells) -> Array:

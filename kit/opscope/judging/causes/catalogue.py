@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from .. import dependence
 from ..excuses import Excuses
@@ -21,6 +22,7 @@ from . import (
     overread,
     pattern,
     precision,
+    ranges,
     reductions,
     scale,
     special_values,
@@ -33,7 +35,7 @@ from . import (
 
 FIRST: tuple[Fault, ...] = (varying.explain, unwritten.explain, reductions.explain_lost_squares, flush.explain)
 DRIVER: tuple[Fault, ...] = (elementwise.explain_builtin,)
-# These two need no further run of the reference.
+# These need no further run of the reference.
 ROUNDING_MODES: tuple[Fault, ...] = (precision.explain_truncation,)
 SMALL_SCALES: tuple[Fault, ...] = (scale.explain_by_count,)
 BIASES: tuple[Fault, ...] = (arrays.explain_bias,)
@@ -48,53 +50,47 @@ def _is_custom(suspect: Suspect) -> bool:
     return bool(suspect.truth and suspect.truth.op.family == "custom")
 
 
-def narrowings(suspect: Suspect) -> Iterator[Fault]:
-    yield from (precision.explain_inputs, *[steps.explain_narrowings] * _is_custom(suspect))
+def too_much_noise(suspect: Suspect, excuses: Excuses) -> Iterator[Fault]:
+    yield from (*numerical(suspect), precision.explain_inputs)
+    yield from [steps.explain_narrowings] * _is_custom(suspect)
+    yield partial(noise_level.explain, excuses=excuses)
 
 
 def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
     if not suspect.witnesses.output.size:
         return
     yield from families.logic_bugs(suspect)
-    yield from (
-        start.explain_search,
-        terms.explain,
-        formula.explain_operands,
-        *SMALL_SCALES,
-        *[steps.explain] * _is_custom(suspect),
-        scale.explain,
-        start.explain,
-    )
+    yield from (start.explain_search, terms.explain, formula.explain_operands, *SMALL_SCALES)
     if _is_custom(suspect):
-        yield from (
-            precision.explain_inputs,
-            axes.explain,
-            steps.explain_parameters,
-            steps.explain_narrowings,
-        )
-        yield from (
-            steps.explain_factors,
-            scale.explain_inputs,
-            formula.explain_offsets,
-            partial(layout.explain, thorough=False),
-        )
+        yield from (steps.explain, scale.explain, start.explain, precision.explain_inputs, axes.explain)
+        yield from (steps.explain_parameters, steps.explain_narrowings, steps.explain_factors, scale.explain_inputs)
+        yield formula.explain_offsets
+        yield partial(layout.explain, thorough=False)
     else:
-        yield from (layout.explain, formula.explain, formula.explain_repeated)
+        yield from (scale.explain, start.explain, layout.explain, formula.explain, formula.explain_repeated)
         yield from (precision.explain_inputs, scale.explain_inputs)
     yield overread.explain
 
 
+def _by_reruns(excuses: Excuses | None) -> Iterator[Fault]:
+    if excuses:
+        yield from (ranges.explain_underflow, ranges.explain_zeros, ranges.explain_overflow)
+        yield partial(noise_level.explain, excuses=excuses)
+        yield dependence.explain
+
+
+def _by_values(suspect: Suspect) -> Iterator[Fault]:
+    if suspect.witnesses.output.size:
+        yield from [layout.explain] * _is_custom(suspect)
+        yield from (layout.explain_by_value, norm_formulas.explain_statistics, scale.explain_by_row)
+        yield terms.explain_empty
+    yield pattern.explain
+
+
 def last_resorts(suspect: Suspect, excuses: Excuses | None) -> Iterator[Fault]:
     """These have so many free values, or predict so little, that they count only where nothing else fits."""
-    by_reruns = (
-        [noise_level.explain_range, partial(noise_level.explain, excuses=excuses), dependence.explain]
-        if excuses
-        else []
-    )
-    by_values = [layout.explain_by_value, norm_formulas.explain_statistics, scale.explain_by_row, terms.explain_empty]
-    by_values[:0] = [layout.explain] * _is_custom(suspect)
-    by_values = [*by_values * bool(suspect.witnesses.output.size), pattern.explain]
-    yield from by_reruns + by_values if suspect.truth and suspect.truth.op.stepwise else by_values + by_reruns
+    first, second = _by_values(suspect), _by_reruns(excuses)
+    return chain(second, first) if _is_custom(suspect) else chain(first, second)
 
 
 def excused(excuses: Excuses | None) -> Iterator[Fault]:

@@ -36,8 +36,8 @@ def explain_builtin(suspect: Suspect) -> Iterator[Explanation]:
         cells = cells & np.isfinite(x)
     story = f"the driver's own {record.choose(record.builtin, suspect.call.attrs)} gives these values"
     remedy = "The source of a sound route has a form that is accurate on every driver."
-    if record.promise and suspect.noise:
-        within = cells & (np.abs(suspect.output - suspect.reference) <= suspect.noise.fixed(record.promise))
+    if suspect.noise and (promised := suspect.noise.truth.op.wgsl_bound):
+        within = cells & (np.abs(suspect.output - suspect.reference) <= suspect.noise.fixed(promised))
         yield Explanation("builtin_accuracy", within, f"{story}, which WGSL allows", remedy, permitted=True)
     yield Explanation("builtin_accuracy", cells, story, remedy)
     story += " for NaN, infinities or arguments outside the domain"

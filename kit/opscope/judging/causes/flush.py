@@ -19,6 +19,10 @@ def _vanished(within: Format, cells: Cells) -> Array:
     )
 
 
+def _is_subnormal(within: Format, cells: Cells) -> Array:
+    return np.asarray(np.abs(flush(cells.output, within)) < np.abs(cells.output))
+
+
 def _flushing(suspect: Suspect, noise: Noise, narrow: bool) -> tuple[Array, Noise]:
     """The reference and its noise, for inputs without their subnormals and with abrupt underflow."""
     formats = [spec.format if narrow else spec.format.working for spec in suspect.call.specs]
@@ -54,10 +58,7 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
             continue
         cells = suspect.mark(test)
         # Where nothing is known of the device, one subnormal in the output shows that it keeps its inputs.
-        if (
-            known is None
-            and suspect.mark(lambda one, f=within: np.abs(flush(one.output, f)) < np.abs(one.output)).any()
-        ):  # type: ignore[misc]
+        if known is None and suspect.mark(partial(_is_subnormal, within)).any():
             cells = suspect.mark(partial(_vanished, within)) & (truth is not None and within is suspect.format.working)
         # Nor does a zero prove flushing where the kernel lost larger values too.
         if not known and ((suspect.comparison.output == 0) & suspect.beyond & ~cells).sum() > cells.sum():

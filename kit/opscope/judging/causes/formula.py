@@ -1,13 +1,12 @@
 """Another formula than the op's: operands swapped or ignored, another attribute, or a neighbouring op."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from ...formats import Array
-from ...ops import OPS, Attribute, Op
+from ...ops import OPS, Attribute
 from ..suspect import Explanation, Suspect
 
 # Past this many elements, other ops are not tried.
@@ -24,32 +23,41 @@ def _alternatives(attribute: Attribute, value: Any) -> list[Any]:
     return [*attribute.choices, *[None] * (attribute.kind == "number")]
 
 
-def _other_operands(suspect: Suspect, op: Op) -> Iterator[tuple[str, Array | None]]:
-    inputs = suspect.inputs
-    names = op.tensor_names(len(inputs))
-    for i, name in enumerate(names if len(inputs) > 1 else ()):
+def _guess(suspect: Suspect, cause: str, predicted: Array | None, story: str) -> Iterator[Explanation]:
+    assert suspect.truth
+    return suspect.guess(
+        cause, predicted, story, f"Check the kernel against {suspect.truth.op.formula or 'the reference'}."
+    )
+
+
+def explain_operands(suspect: Suspect) -> Iterator[Explanation]:
+    inputs, names = suspect.inputs, suspect.names
+    if not suspect.truth or not suspect.is_small or len(inputs) < 2:
+        return
+    # With no formula to hold it against, such a slip is one of wiring.
+    op = suspect.truth.op
+    ignoring, swapping = ("wrong_formula",) * 2 if op.formula else ("wrong_dependence", "wrong_layout")
+    for i, name in enumerate(names):
         for neutral in (0, 1):
-            ignored = [*inputs[:i], np.full_like(inputs[i], neutral), *inputs[i + 1 :]]
-            yield (
-                f"the input `{name}` is ignored: the output is what {name} = {neutral} gives",
-                suspect.evaluate(ignored),
+            story = f"the input `{name}` is ignored: the output is what {name} = {neutral} gives"
+            yield from _guess(
+                suspect, ignoring, suspect.evaluate(suspect.with_input(i, np.full_like(inputs[i], neutral))), story
             )
         for j in (j for j in range(i) if inputs[j].shape == inputs[i].shape or op.elementwise):
-            swapped = [inputs[{i: j, j: i}.get(k, k)] for k in range(len(inputs))]
-            yield f"the inputs `{names[j]}` and `{name}` are swapped", suspect.evaluate(swapped)
+            predicted = suspect.evaluate([inputs[{i: j, j: i}.get(k, k)] for k in range(len(inputs))])
+            yield from _guess(suspect, swapping, predicted, f"the inputs `{names[j]}` and `{name}` are swapped")
 
 
 def explain_repeated(suspect: Suspect) -> Iterator[Explanation]:
     """An input that is added, such as a bias, and added more than once."""
     inputs, cell = suspect.inputs if suspect.truth and suspect.is_small else [], suspect.witnesses.positions[0]
     for i in range(1, len(inputs)):
-        assert suspect.truth
         without = suspect.evaluate([*inputs[:i], np.zeros_like(inputs[i]), *inputs[i + 1 :]])
         if without is None or not without.any():
             continue
         share = suspect.reference - without
         if 2 <= (times := np.rint((suspect.output - without).flat[cell] / share.flat[cell])) < np.inf:
-            story = f"the input {suspect.truth.op.tensor_names(len(inputs))[i]} is added {times:,.0f} times"
+            story = f"the input `{suspect.names[i]}` is added {times:,.0f} times"
             yield from suspect.guess("extra_terms", without + times * share, story, "Add it once, after the sum.")
 
 
@@ -64,41 +72,22 @@ def explain_offsets(suspect: Suspect) -> Iterator[Explanation]:
             yield from suspect.guess(cause, predicted, story, f"Check how `{name}` is used.")
 
 
-def _other_formulas(suspect: Suspect, op: Op) -> Iterator[tuple[str, Array | None]]:
-    inputs = suspect.inputs
+def explain(suspect: Suspect) -> Iterator[Explanation]:
+    if not suspect.truth or not suspect.is_small:
+        return
+    op, inputs = suspect.truth.op, suspect.inputs
     for attribute in op.attributes:
         value = suspect.call.attrs[attribute.name]
         for other in (other for other in _alternatives(attribute, value) if other != value):
             was, now = (f"{one:.6g}" if isinstance(one, float) else repr(one) for one in (value, other))
             story = f"the output is what {attribute.name}={now} gives, and the case has {was}"
-            yield story, suspect.evaluate(inputs, **{attribute.name: other})
-    if inputs[0].shape == suspect.output.shape:
-        yield "the output is a plain copy of the input", inputs[0]
-    for sibling in OPS.values() if max(x.size for x in inputs) <= _SIBLINGS_UP_TO else ():
+            yield from _guess(suspect, "wrong_formula", suspect.evaluate(inputs, **{attribute.name: other}), story)
+    if inputs[0].shape == suspect.shape:
+        yield from _guess(suspect, "wrong_formula", inputs[0], "the output is a plain copy of the input")
+    for sibling in OPS.values() if suspect.size <= _SIBLINGS_UP_TO else ():
         related = sibling.family == op.family or (sibling.elementwise and op.elementwise)
         if related and sibling is not op and len(sibling.tensor_names(len(inputs))) >= sibling.required_tensors:
-            yield f"the output is {sibling.name}, {sibling.formula}", suspect.evaluate(inputs, sibling)
-
-
-def _cause(op: Op, story: str) -> str:
-    """With no formula to hold it against, an operand's slip is one of wiring."""
-    if op.family == "custom":
-        return "wrong_layout" if story.endswith("swapped") else "wrong_dependence"
-    return (
-        "wrong_statistics"
-        if story.split(",")[0].endswith("_normalization") and "rms" not in story + op.name
-        else "wrong_formula"
-    )
-
-
-def _explain(
-    guesses: Callable[[Suspect, Op], Iterator[tuple[str, Array | None]]], suspect: Suspect
-) -> Iterator[Explanation]:
-    if not suspect.truth or not suspect.is_small:
-        return
-    remedy = f"Check the kernel against {suspect.truth.op.formula or 'the reference'}."
-    for story, predicted in guesses(suspect, suspect.truth.op):
-        yield from suspect.guess(_cause(suspect.truth.op, story), predicted, story, remedy)
-
-
-explain_operands, explain = partial(_explain, _other_operands), partial(_explain, _other_formulas)
+            # Norms with one formula differ only in what they take their statistics over.
+            cause = "wrong_statistics" if sibling.formula == op.formula and op.shares_sums else "wrong_formula"
+            story = f"the output is {sibling.name}, {sibling.formula}"
+            yield from _guess(suspect, cause, suspect.evaluate(inputs, sibling), story)

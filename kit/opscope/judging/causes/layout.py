@@ -77,7 +77,7 @@ def _slips(shape: Shape, sizes: set[int], thorough: bool) -> Iterator[Slip]:
             yield f"with a {name} stride of {other:,} where it is {stride:,}", moved(partial(np.multiply, other))
 
 
-def _misbroadcasts(size: int, shape: Shape, widths: list[int]) -> Iterator[Slip]:
+def _misbroadcasts(size: int, shape: Shape, widths: list[int]) -> Iterator[tuple[str, Array]]:
     flat = np.arange(np.prod(shape, dtype=int)).reshape(shape)
     yield "at the output's own index, with no broadcast", flat
     yield f"at the output's index modulo {size:,}", flat % size
@@ -111,8 +111,8 @@ def _misread_inputs(suspect: Suspect, sizes: set[int], thorough: bool) -> Iterat
             and (op.elementwise or op.shares_sums or op.name == "gemm")
             and suspect.is_small
         )
-        for how, positions in _misbroadcasts(x.size, suspect.output.shape, suspect.widths) if broadcast else ():
-            for read in (_read(x, positions), x.take(positions, mode="clip")):
+        for how, places in _misbroadcasts(x.size, suspect.output.shape, suspect.widths) if broadcast else ():
+            for read in (_read(x, places), x.take(places, mode="clip")):
                 yield "wrong_layout", f"the input `{name}` is read {how}", reading({i: read})
     for name in ("axis", "axes") if suspect.is_small else ():
         for axis in range(inputs[0].ndim) if name in suspect.call.attrs else ():

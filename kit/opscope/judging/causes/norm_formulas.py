@@ -92,7 +92,7 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
         for count in counts
         if count not in (0, n)
     }
-    formulas = {
+    formulas: dict[str, Callable[[Cells], Array]] = {
         "epsilon is added outside the square root": partial(normalised, centre, np.sqrt(variance) + epsilon),
         "the square root is missing": partial(normalised, centre, variance + epsilon),
         "it multiplies by the deviation where it should divide": partial(

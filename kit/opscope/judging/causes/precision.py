@@ -38,17 +38,20 @@ def _is_one_nearer_zero(cells: Cells) -> Array:
     return np.asarray(~cells.fails | (cells.signed == -np.sign(cells.reference)))
 
 
-def explain_truncation(suspect: Suspect) -> Iterator[Explanation]:
+def _explain_cut_quotients(suspect: Suspect) -> Iterator[Explanation]:
     few, sample = suspect.witnesses, suspect.sample
+    if np.unique(few.reference).size < 6 or not _is_one_nearer_zero(sample).all():
+        return
     # An offset would move every value of one sign, and a truncation spares the exact ones.
-    if (
-        suspect.format.kind in ("int", "uint")
-        and np.unique(few.reference).size >= 6
-        and _is_one_nearer_zero(sample).all()
-    ):
-        if not sample.fails[np.sign(sample.reference) == np.sign(few.reference[0])].all():
-            story = "each wrong value is 1 nearer to zero than the reference, as when a quotient is cut off"
-            yield Explanation("truncation", suspect.beyond, story, "Round as the reference does.", gain=np.inf)
+    if not sample.fails[np.sign(sample.reference) == np.sign(few.reference[0])].all():
+        story = "each wrong value is 1 nearer to zero than the reference, as when a quotient is cut off"
+        yield Explanation("truncation", suspect.beyond, story, "Round as the reference does.", gain=np.inf)
+
+
+def explain_truncation(suspect: Suspect) -> Iterator[Explanation]:
+    few = suspect.witnesses
+    if suspect.format.kind in ("int", "uint"):
+        yield from _explain_cut_quotients(suspect)
     if (
         not suspect.format.is_float
         or np.count_nonzero(np.abs(few.output) < np.abs(few.reference)) < 0.8 * few.output.size
@@ -89,5 +92,6 @@ def explain_inputs(suspect: Suspect) -> Iterator[Explanation]:
         for chosen in [wider] * bool(wider) + [[i] for i in wider] * (len(wider) > 1):
             inputs = [_with_fewer_bits(x, narrow, mode) if i in chosen else x for i, x in enumerate(suspect.inputs)]
             which = f"the input `{suspect.names[chosen[0]]}` is" if len(chosen) == 1 else "the inputs are"
-            story = f"{which} {'cut off' if mode == 'zero' else 'rounded'} to the {narrow.mantissa_bits + 1} bits of {narrow}"
+            fate = "cut off" if mode == "zero" else "rounded"
+            story = f"{which} {fate} to the {narrow.mantissa_bits + 1} bits of {narrow}"
             yield from suspect.guess("low_precision", suspect.evaluate(inputs), story, "Keep the operands' own format.")

@@ -68,8 +68,8 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
     # With few distinct values, any error looks like a factor.
     if np.unique(suspect.witnesses.reference).size >= 3 and abs(factor) > 1e-30 and _is_no_rounding(suspect, factor):
         yield from suspect.guess("wrong_scale", partial(_times, factor), _story(factor), _REMEDY)
-    elif sample.output.size < 3 and (factor := _factor_of_reruns(suspect)):
-        yield from suspect.guess("wrong_scale", partial(_times, factor), _story(factor), _REMEDY, far_fetched=False)
+    elif sample.output.size < 3 and (kept := _factor_of_reruns(suspect)):
+        yield from suspect.guess("wrong_scale", partial(_times, kept), _story(kept), _REMEDY, far_fetched=False)
 
 
 def _factor_of_reruns(suspect: Suspect) -> float | None:
@@ -142,7 +142,8 @@ def explain_by_row(suspect: Suspect) -> Iterator[Explanation]:
         predicted = _by_line(suspect, leaders)
         factors = predicted(suspect.sample) / suspect.sample.reference
         line = "row" if axis == len(shape) - 1 else f"line along axis {axis}"
-        story = f"each {line} is the reference times a factor of its own, from {np.fmin.reduce(factors):.4g} to {np.fmax.reduce(factors):.4g}"
+        low, high = np.fmin.reduce(factors), np.fmax.reduce(factors)
+        story = f"each {line} is the reference times a factor of its own, from {low:.4g} to {high:.4g}"
         yield from suspect.guess("wrong_scale", predicted, story, "Check what it is divided by.")
     if (threads := suspect.threads) and shape and shape[-1] >= 8:
         predicted = _by_line(suspect, lambda flat: flat - flat % shape[-1] + flat % shape[-1] % threads // 4 * 4)

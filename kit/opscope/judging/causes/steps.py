@@ -64,12 +64,18 @@ def _epsilons(step: Operation) -> Iterator[Slip]:
             yield "wrong_formula", f"{epsilon} is added under the square root", inside
 
 
+def _other_values(value: Any) -> list[Any]:
+    if isinstance(value, int):
+        return [not value] if isinstance(value, bool) else [value - 1, value + 1]
+    return [0.0, 1.0] if isinstance(value, float) else []
+
+
 def _other_operands(step: Operation) -> Iterator[Slip]:
     has_factor = step.name in _SCALES and any(np.size(x) == 1 for x in step.operands.values())
     cause = "wrong_mask" if step.name in _MASKS else "wrong_scale" if has_factor else "wrong_formula"
     if step.name in ("round", "rint", "around", "floor"):
-        for name, other in (("toward zero", np.trunc), ("down", np.floor)):
-            yield "truncation", f"{_words(step)} rounds {name}", partial(lambda f, one: f(one.operands[0]), other)
+        for name, rounding in (("toward zero", np.trunc), ("down", np.floor)):
+            yield "truncation", f"{_words(step)} rounds {name}", partial(lambda f, one: f(one.operands[0]), rounding)
     if step.name in ("clamp", "clip") and np.array_equal(step.result, np.trunc(step.result)):
         cause = "integer_wrap"
     for key, operand in step.operands.items():
@@ -83,7 +89,7 @@ def _other_operands(step: Operation) -> Iterator[Slip]:
                 ("wrong_formula", story, partial(_with_operand, key, fill)) for fill in (np.zeros_like, np.ones_like)
             )
         elif type(operand) in (bool, int) and step.name not in _SCALES:
-            for other in [not operand] if isinstance(operand, bool) else [operand - 1, operand + 1]:
+            for other in _other_values(operand):
                 story = f"{_words(step)} has {f'{key}=' * isinstance(key, str)}{other} in the place of {operand}"
                 yield (
                     "wrong_mask" if step.name in _MASKS else "wrong_formula",
@@ -164,8 +170,7 @@ def explain_parameters(suspect: Suspect) -> Iterator[Explanation]:
         def with_value(other: Any, name: str = name) -> Array | None:
             return suspect.evaluate(suspect.inputs, None, None, **{name: other})
 
-        others = {bool: [not value], float: [0.0, 1.0]}.get(type(value), [])
-        guesses = [(other, with_value(other)) for other in ([value - 1, value + 1] if type(value) is int else others)]
+        guesses = [(other, with_value(other)) for other in _other_values(value)]
         if type(value) is float and (
             fitted := fitted_factor(suspect, partial(lambda f, was, by: f(was * by), with_value, value))
         ):

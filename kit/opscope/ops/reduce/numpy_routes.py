@@ -128,8 +128,8 @@ def _sum_route(recipe: Recipe, order: str, accumulator: Format | None = None) ->
         return summed(recipe, rows, order, accumulator or format_of(rows).working, settle)
 
     needs: tuple[Need, ...] = (FLOAT_INPUT, _SHORT_ROWS) if order == "kahan" else ()
-    summary, build, gaps = ORDERS[order].summary, _builder(kernel, order), (FLUSH, OVERFLOW, WRAP)
-    gaps += (UNDERFLOW,) * (recipe.finish == "sqrt")
+    summary, build = ORDERS[order].summary, _builder(kernel, order)
+    gaps = (FLUSH, OVERFLOW, WRAP, *[UNDERFLOW] * (recipe.finish == "sqrt"))
     if accumulator is None:
         return Route(order, "numpy", summary, build, needs, gaps, variant=lambda name: _variant(recipe, order, name))
     needs += (FLOAT_INPUT if accumulator.is_float else INTEGER_INPUT,)

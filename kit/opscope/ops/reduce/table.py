@@ -133,7 +133,11 @@ def _reduction(
         infer=lambda x, **attrs: Spec(Rows.of(x.shape, attrs).output_shape, x.format),
         reference=by_rows(reference),
         bound=_product_bound if recipe.combine == "product" else None,
-        spread={"sum": partial(_sum_spread, recipe), "log_sum_exp": _log_sum_exp_spread}.get(recipe.combine),
+        spread=partial(_sum_spread, recipe)
+        if sums
+        else _log_sum_exp_spread
+        if recipe.combine == "log_sum_exp"
+        else None,
         magnitude=by_rows(lambda rows: reference(np.abs(rows))) if sums and recipe.finish != "log" else None,
         left_to_right=by_rows(left_to_right) if recipe in (Recipe("sum"), Recipe("sum", finish="mean")) else None,
         derivative=rule_of(recipe),
