@@ -109,6 +109,7 @@ BEYOND_ONNX = (
         np.arctan2,
         "safe_atan2(a, b)",
         inputs=("a", "b"),
+        promise=promises.atan2,
         widened=True,
         derivative=lambda _, g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b)),
     ),

@@ -252,6 +252,7 @@ FUNCTIONS = (
         np.sinh,
         "safe_sinh(x)",
         builtin="sinh(x)",
+        promise=promises.hyperbolic,
         derivative=lambda b, g, y, x: g * b.cosh(x),
     ),
     Elementwise(
@@ -261,6 +262,7 @@ FUNCTIONS = (
         np.cosh,
         "safe_cosh(x)",
         builtin="cosh(x)",
+        promise=promises.hyperbolic,
         derivative=lambda b, g, y, x: g * b.sinh(x),
     ),
     Elementwise(
@@ -284,6 +286,7 @@ FUNCTIONS = (
         np.arcsinh,
         "safe_asinh(x)",
         builtin="asinh(x)",
+        promise=promises.inverse_hyperbolic,
         derivative=derivatives.asinh,
     ),
     Elementwise(
@@ -293,6 +296,7 @@ FUNCTIONS = (
         np.arccosh,
         "safe_acosh(x)",
         builtin="acosh(x)",
+        promise=promises.inverse_hyperbolic,
         domain=(1, 8),
         derivative=lambda b, g, y, x: g * b.rsqrt(x - 1) * b.rsqrt(x + 1),
     ),
@@ -303,6 +307,7 @@ FUNCTIONS = (
         np.arctanh,
         "safe_atanh(x)",
         builtin="atanh(x)",
+        promise=promises.atanh,
         domain=_UNIT,
         derivative=lambda b, g, y, x: g / ((1 - x) * (1 + x)),
     ),
