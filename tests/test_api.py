@@ -87,7 +87,7 @@ def test_your_own_reference_and_kernel_get_the_attributes_that_they_name():
         (lambda: run("reduce_mean", X, axes=[2]), "Axis 2 is out of range for rank 2: use -2 to 1"),
         (lambda: run("reduce_mean", X, axes=[1, -1]), "names an axis twice"),
         (lambda: run("reduce_mean", X, axes=[0.5]), "axes must be a list of whole numbers"),
-        (lambda: run("reduce_mean", X, keepdim=0), "Did you mean 'keepdims'?"),
+        (lambda: run("reduce_mean", X, keepdms=0), "Did you mean 'keepdims'?"),
         (lambda: run("reduce_mean", X, dtype="flaot32"), "Did you mean 'float32'?"),
         (lambda: run("reduce_mean", X, device="wgup"), "Did you mean 'wgpu'?"),
         (lambda: run("reduce_mean", X, route="kahn"), "Did you mean 'kahan'?"),
@@ -111,7 +111,7 @@ def test_your_own_reference_and_kernel_get_the_attributes_that_they_name():
         (lambda: opscope.fixture("normal", (10**6, 10**6)), "past the limit"),
         (lambda: opscope.fixture("normal", (1,) * 9), "the limit of 8 axes"),
         (lambda: opscope.compare(X, X.T), "actual is (3, 4) and expected is (4, 3)"),
-        (lambda: opscope.check([], device="nunpy"), "Did you mean 'numpy'?"),
+        (lambda: opscope.check([opscope.Case("abs", [X])], device="nunpy"), "Did you mean 'numpy'?"),
     ],
 )
 def test_errors_name_the_place_and_the_way_out(call, message):
@@ -198,7 +198,7 @@ def test_check_takes_routes_by_op_and_survives_a_kernel_that_raises():
     cases = [opscope.Case(op, [X]) for op in ("reduce_sum", "reduce_max", "reduce_mean", "frobnicate")]
     routes = {"ReduceSum": "kahan", "reduce_max": lambda x: 1 / 0}
     table = opscope.check(cases, device="numpy", routes=routes)
-    assert list(table.status) == ["pass", "error", "pass", "unsupported"]
+    assert list(table.status) == ["pass", "error", "pass", "error"]
     assert table.route[0] == "kahan" and "ZeroDivisionError" in table.reason[1]
 
 

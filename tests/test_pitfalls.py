@@ -116,10 +116,12 @@ CASES = [pytest.param(*row, id=f"{kind}: {row[0]}") for kind, rows in ROWS.items
 def test_auto_gives_the_right_answer(device, op, inputs, attrs, right):
     result = opscope.run(op, *inputs, device=device, **attrs)
     assert result.passed, result
+    assert result.output.shape == np.shape(right)
     exact = op in ("cast", "mod", "pow")
+    # The 1 keeps a case whose answer is all NaN from being refused as empty.
     opscope.assert_close(
-        result.output,
-        np.asarray(right, np.float64),
+        np.append(result.output, np.ones(1, result.output.dtype)),
+        np.append(np.asarray(right, np.float64), 1),
         tolerance=opscope.Tolerance(ulp=0 if exact else 2 * result.output.dtype.kind.count("f")),
     )
 

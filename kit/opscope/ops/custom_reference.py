@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,12 @@ def _module_of(reference: Any) -> Any:
     return owner if hasattr(owner, "named_parameters") and hasattr(owner, "double") else None
 
 
-def _in_float64(reference: Callable[..., Any]) -> Callable[..., Any]:
-    """PyTorch refuses mixed dtypes, so a module needs a float64 copy of itself."""
+def _in_precision(reference: Callable[..., Any], bits: int) -> Callable[..., Any]:
+    """PyTorch refuses mixed dtypes, so a module needs a copy of itself in that of the inputs."""
     if (module := _module_of(reference)) is None:
         return reference
-    wide = copy.deepcopy(module).double()
-    return wide if module is reference else getattr(wide, reference.__name__)
+    twin = copy.deepcopy(module).double() if bits == 64 else copy.deepcopy(module).float()
+    return twin if module is reference else getattr(twin, reference.__name__)
 
 
 def _input_names(reference: Callable[..., Any], count: int, attrs: Mapping[str, Any]) -> tuple[str, ...]:
@@ -46,14 +47,14 @@ def _integer_format(values: Array, first: Format) -> Format:
 
 def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, Any], library: str = "") -> Op:
     """An op whose outputs have the shapes that `reference` returns, and the inputs' dtype."""
-    wide, module = _in_float64(reference), _module_of(reference)
+    in_precision, module = cache(partial(_in_precision, reference)), _module_of(reference)
     # JAX would narrow the float64 inputs, and its functions take NumPy's arrays.
     own = library_for(reference if module is None else module, library).removeprefix("jax")
     weights = [] if module is None else [format_of(x.dtype) for x in module.parameters() if x.is_floating_point()]
 
     def stepwise(watch: Watch | None, *widened: Array, **given: Any) -> tuple[Array, ...]:
         def call(*arguments: Any) -> Any:
-            return called(wide, arguments, given)
+            return called(in_precision(32 if any(x.dtype == np.float32 for x in widened) else 64), arguments, given)
 
         arguments = [to_foreign(snapshot(np.asarray(x)), own) for x in widened]
         return returned_arrays(watched(call, arguments, own, watch) if watch else call(*arguments))

@@ -58,15 +58,14 @@ def _is_rounding(suspect: Suspect) -> bool:
     among = np.abs(suspect.sample.reference[wrong]) / sizes[suspect.sample.positions[wrong] // length]
     peers = errors[small <= max(np.quantile(among, 0.9), np.quantile(small, 0.05))]
     typical = np.median(np.abs(in_roundings(suspect.sample)[wrong]))
-    return bool(peers.size and typical <= _MOST_OVER_LEVEL * np.quantile(np.abs(peers), 0.75)) and not _is_patterned(
-        suspect
-    )
+    is_typical = bool(peers.size and typical <= _MOST_OVER_LEVEL * np.quantile(np.abs(peers), 0.75))
+    return is_typical and not _is_patterned(suspect)
 
 
 def _is_patterned(suspect: Suspect) -> bool:
-    return bool(places.region(suspect.beyond)) and np.count_nonzero(suspect.beyond) > 0.5 * np.prod(
-        [np.count_nonzero(line) for line in places.lines(suspect.beyond)]
-    )
+    """Whether the failing cells fill most of some slices, and spare the others."""
+    block = math.prod(int(line.sum()) for line in places.lines(suspect.beyond))
+    return bool(places.region(suspect.beyond) and suspect.beyond.sum() > block / 2)
 
 
 def explain_bias(suspect: Suspect) -> Iterator[Explanation]:
