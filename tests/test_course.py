@@ -72,6 +72,14 @@ def test_the_course_becomes_pages_that_stand_alone(shipped):
         assert not page.select("a[href*=solutions]")
 
 
+def test_pages_are_not_written_beside_earlier_solutions(shipped, capsys):
+    (shipped / "start.ipynb").write_text("{")
+    Path("out/solutions").mkdir(parents=True)
+    Path("out/solutions/index.html").write_text(site("Solutions", [])["index.html"], "utf-8")
+    assert main(["course", "out"]) == 2
+    assert "solutions from an earlier export" in capsys.readouterr().err
+
+
 def test_pages_link_to_each_other_and_titles_stay_text():
     links = "[on](b.ipynb#Why) [gone](solutions/a.md) [out](https://example.org/b.ipynb) [here](#top)"
     files = site("All", [Page.of_markdown("a", f"# A\n\n{links}"), Page.of_markdown("b", "# `<i>` & co")])
@@ -105,7 +113,7 @@ def test_a_notebook_that_fails_is_named_and_changes_no_page(shipped, capsys, cod
 
 @pytest.mark.parametrize(
     ("folder", "message"),
-    [(".", "is not from `opscope course`"), ("index.html", "Cannot write"), ("new", "Cannot read")],
+    [(".", "opscope did not write"), ("index.html", "Cannot write"), ("new", "Cannot read")],
 )
 def test_a_bad_folder_or_file_is_refused(shipped, capsys, folder, message):
     (shipped / "start.ipynb").write_text("{")

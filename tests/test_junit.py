@@ -31,7 +31,7 @@ def test_each_status_has_its_place_in_the_report(tmp_path, capsys):
         {"name": "<σ> & ]]>\x1b", "inputs": {"x": tensor(1)}, "outputs": {"y": tensor(-1)}},
         {"name": "twin", "inputs": {"x": tensor(1)}, "outputs": {"y": tensor(-1)}},
         {"name": "twin", "inputs": {"x": tensor(1)}, "outputs": {"y": tensor(5)}},
-        {"name": "unknown", "op": "no_such_op", "inputs": {"x": tensor(1)}, "outputs": {}},
+        {"name": "unknown", "op": "GridSample", "inputs": {"x": tensor(1)}, "outputs": {}},
     ]
     (tmp_path / "a.test.json").write_text(json.dumps({"opscopeVersion": 1, "op": "neg", "cases": cases}))
     (broken := tmp_path / "b.test.json").write_text("{")

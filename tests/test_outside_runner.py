@@ -72,7 +72,7 @@ def test_stored_outputs_get_the_row_of_the_same_function():
     assert entry["attrs"] == {"axes": [1], "keepdims": 0, "noop_with_empty_axes": 0}
     write_back(entry, "bin", narrow_sum(*inputs_of(entry).values()))
     stored, direct = opscope.check("cases.json", outputs="io"), opscope.check("cases.json", routes=narrow_sum)
-    assert stored.drop(columns="route").equals(direct.drop(columns="route"))
+    assert stored.drop(columns=["route", "kernel"]).equals(direct.drop(columns=["route", "kernel"]))
     assert (stored.status[0], stored.cause[0]) == ("fail", "low_precision_accumulator")
     assert main(["check", "cases.json", "--outputs", "io"]) == 1
 

@@ -115,7 +115,7 @@ def test_what_is_unclear_and_what_does_not_apply(no_torch):
 
 def test_a_device_that_lacks_the_op_is_unclear(best_adapter, no_torch):
     report = quick("sqrt(r(3, 3))", device=best_adapter)
-    assert report.passed and having(report, "unclear") == set(CHECKS) - {"in_place", "torch", "docs"}
+    assert not report.passed and having(report, "unclear") == set(CHECKS) - {"in_place", "torch", "docs"}
 
 
 def test_the_calls_that_it_takes(tmp_path, capsys):

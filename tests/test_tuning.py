@@ -138,25 +138,25 @@ def test_a_file_edited_by_hand_opens(store):
 @pytest.mark.parametrize(
     "text",
     [
-        *("", "\xff{", "[]", "[" * 100_000, " " * 2_000_000, '{"version": "1"}', '{"version": 1, "adapters": []}'),
+        *("\xff{", "[]", "[" * 100_000, " " * 2_000_000, '{"version": "1"}', '{"version": 1, "adapters": []}'),
         *(VERSION_1.replace(": 64", f": {bad}") for bad in ("-1", "1.5", "NaN", "true", '"six"', "9" * 30, "9" * 5000)),
     ],
     ids=lambda text: ascii(text[:12]),
 )
-def test_a_damaged_file_warns_once_and_may_be_replaced(store, text):
+def test_a_damaged_file_warns_once_and_is_never_replaced(store, text):
     store.write_text(text, encoding="latin-1")
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         assert tuning_store.load("Another adapter") == tuning_store.load("A third") == {}
     assert [str(store) in str(warning.message) for warning in caught] == [True]
-    tuning_store.save("A third", {ROWS: 9})
-    assert tuning_store.load("A third") == {ROWS: 9}
+    assert "Mend or delete it" in error_of(tuning_store.save, "A third", {ROWS: 9})
+    assert store.read_text(encoding="latin-1") == text
 
 
 @pytest.mark.parametrize("forget", [False, True])
 def test_a_newer_file_is_ignored_and_never_overwritten(store, reopen, forget):
     store.write_text(newer := '{"version": 2, "adapters": "anything"}')
-    with pytest.warns(UserWarning, match="tuning.json is from a newer"):
+    with pytest.warns(UserWarning, match="tuning.json: it is from a newer"):
         assert reopen().tuned == {}
     assert "newer opscope" in error_of(tune, reopen(), forget=forget)
     assert store.read_text() == newer

@@ -1,14 +1,22 @@
-"""Reading a file within a limit, and writing one so that a failure never leaves half of it."""
+"""Reading a file within a limit, and writing one whole, and never over a file that is not opscope's to replace."""
 
 import os
+import re
 import secrets
 import shutil
 import stat
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import OpscopeError, near_miss
 from .limits import Limit
+
+StrPath = str | os.PathLike[str]
+# Whether a file that is in a writer's way is that same writer's earlier work.
+IsOwn = Callable[[Path], bool]
+
+_HEAD_BYTES = 4096
 
 
 def read_whole(path: Path, limit: Limit) -> bytes:
@@ -45,21 +53,55 @@ def check_within(path: Path, folder: Path) -> Path:
     return path
 
 
-def write_atomically(path: str | os.PathLike[str], data: bytes) -> Path:
-    """Afterwards the file holds all of `data`, or is as it was. Missing folders are made."""
-    try:
+def begins(pattern: str) -> IsOwn:
+    """Knows a file by how it starts, whatever Git has done to its line ends."""
+
+    def is_own(path: Path) -> bool:
+        with path.open(encoding="utf-8", errors="replace") as stream:
+            return bool(re.match(pattern, stream.read(_HEAD_BYTES), re.DOTALL))
+
+    return is_own
+
+
+def check_replaceable(path: StrPath, is_own: IsOwn, inputs: Iterable[StrPath] = ()) -> None:
+    """Raises where `write_atomically` would refuse, so that long work can ask first."""
+    with _writing(path):
+        if not (target := Path(os.path.realpath(path))).exists():
+            return
+        if not target.is_file():
+            cause = "it is a folder or a device. Give a file's name"
+        elif any(os.path.exists(source) and target.samefile(source) for source in inputs):  # noqa: PTH110
+            cause = "it is also an input, and would be lost. Choose another path"
+        elif target.stat().st_size and not is_own(target):
+            cause = "it holds something that opscope did not write there. Choose another path, or delete the file"
+        else:
+            return
+    raise OpscopeError(f"Cannot write {path}: {cause}.", field="path")
+
+
+def write_atomically(path: StrPath, data: bytes, is_own: IsOwn, inputs: Iterable[StrPath] = ()) -> Path:
+    """Afterwards the file holds all of `data`, or is as it was. Missing folders are made.
+
+    A file that is there is replaced only if it is empty or `is_own`, and is none of `inputs`.
+    """
+    check_replaceable(path, is_own, inputs)
+    with _writing(path):
         target = Path(os.path.realpath(path))  # A link stays a link.
-        if target.exists() and not target.is_file():
-            raise OpscopeError(f"Cannot write {path}: it is a folder or a device. Give a file's name.", field="path")
         target.parent.mkdir(parents=True, exist_ok=True)
         _replace(target, data)
+    return Path(path)
+
+
+@contextmanager
+def _writing(path: StrPath) -> Iterator[None]:
+    try:
+        yield
     except (OSError, ValueError) as problem:
         cause = getattr(problem, "strerror", None) or problem
         raise OpscopeError(
             f"Cannot write {path}: {cause}. Any earlier file is unchanged; fix that, or choose another path.",
             field="path",
         ) from None
-    return Path(path)
 
 
 def _replace(target: Path, data: bytes) -> None:

@@ -25,10 +25,14 @@ def register(shell: Any) -> None:
 
     def webgpu(_: str, cell: str) -> None:
         """Runs the cell where there is a WebGPU adapter, and elsewhere says that it needs one."""
+        from IPython.core.error import UsageError
+
         from .devices import find_device
 
         if find_device().backend == "wgpu":
-            shell.run_cell(cell)
+            if not shell.run_cell(cell).success:
+                # The error has been shown. This one-line kind makes the cell count as failed, so Run All stops.
+                raise UsageError("The cell stopped at the error above.")
         else:
             print("This cell needs WebGPU, and there is no adapter here. On Linux, `opscope drivers install` adds one.")
 

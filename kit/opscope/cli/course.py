@@ -13,11 +13,12 @@ from nbformat import NotebookNode
 
 from .. import bundled
 from ..errors import OpscopeError
-from ..files import write_atomically
+from ..files import begins, check_replaceable, write_atomically
 from .pages import MARK, Page, site
 from .text import say
 
 _CELL_SECONDS = 600
+_IS_PAGE = begins(f".*{re.escape(MARK)}")
 
 
 def run_course(destination: Path, with_solutions: bool) -> int:
@@ -31,6 +32,11 @@ def run_course(destination: Path, with_solutions: bool) -> int:
     _check_destination(destination, notebooks)
     if solutions:
         _check_destination(apart, solutions)
+    elif (index := apart / "index.html").is_file() and _IS_PAGE(index):
+        raise OpscopeError(
+            f"{apart} holds solutions from an earlier export, which would be handed out with the pages. "
+            "Remove it, choose another folder, or pass --solutions."
+        )
 
     sites = {destination: site("The opscope course", [Page(path.stem, _executed(path)) for path in notebooks])}
     if solutions:
@@ -38,10 +44,8 @@ def run_course(destination: Path, with_solutions: bool) -> int:
         sites[apart] = site("Solutions", pages, up="../index.html")
     for folder, files in sites.items():
         for name, text in files.items():
-            write_atomically(folder / name, text.encode())
+            write_atomically(folder / name, text.encode(), _IS_PAGE)
         say(f"Wrote {len(files)} pages: open {folder / 'index.html'}")
-    if not solutions and (apart / "index.html").exists():
-        say(f"{apart} still holds solutions from an earlier export. Remove it before you hand the pages out.")
     return 0
 
 
@@ -51,8 +55,7 @@ def _check_destination(folder: Path, sources: Iterable[Path]) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
         for page in (folder / f"{stem}.html" for stem in ("index", *(path.stem for path in sources))):
-            if page.exists() and MARK.encode() not in page.read_bytes():
-                raise OpscopeError(f"{page} is not from `opscope course`. Move it, or choose another folder.")
+            check_replaceable(page, _IS_PAGE)
     except OSError as problem:
         raise OpscopeError(f"Cannot write to {folder}: {problem.strerror}. Choose another folder.") from None
 
@@ -70,7 +73,7 @@ def _executed(path: Path) -> NotebookNode:
     )
 
     def stop_at_error(cell: NotebookNode, cell_index: int, **_: object) -> None:
-        """Looks at the outputs, because a cell under `%%webgpu` shows its error and still counts as a success."""
+        """Looks at the outputs, because under `%%webgpu` only they hold the cell's own error."""
         for output in cell.outputs:
             if output.output_type == "error":
                 raise RuntimeError(f"cell {cell_index + 1} raised {output.ename}: {output.evalue}")

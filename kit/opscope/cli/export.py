@@ -15,14 +15,14 @@ def run_export(arguments: argparse.Namespace) -> int:
     exported, skipped = [], Counter[str]()
     for entry in selected(arguments):
         try:
-            trial = prepare(entry)
+            exchange = Exchange(prepare(entry))
         except OpscopeError as problem:
             status = "unsupported" if isinstance(problem, UnsupportedError) else "error"
             skipped[status] += 1
             say(f"{status.upper()}  {entry.name or entry.file}")
             say(f"    {problem}")
         else:
-            exported.append(Exchange(trial).export(arguments.to))
+            exported.append(exchange.export(arguments.to))
     left_out = "".join(f", {count} {status}" for status, count in skipped.items())
     where = f": see {write_manifest(arguments.to, exported)}" if exported else ""
     say(f"{len(exported)} case{'s' * (len(exported) != 1)} exported{left_out}{where}")

@@ -4,9 +4,11 @@ from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..errors import printable
+from ..files import begins
 from ..runner.batch import Row
 
 _TAGS = {"fail": "failure", "error": "error", "gap": "skipped", "unsupported": "skipped"}
+IS_JUNIT = begins(r'<\?xml[^>]*>\s*<testsuites [^>]*name="opscope check"')
 
 
 def junit_xml(rows: list[Row]) -> bytes:
@@ -17,6 +19,8 @@ def junit_xml(rows: list[Row]) -> bytes:
     root = Element("testsuites", _totals(rows), name="opscope check")
     for file, own in by_file.items():
         suite = SubElement(root, "testsuite", _totals(own), name=printable(file))
+        if kernels := ", ".join(dict.fromkeys(filter(None, (row["kernel"] for row in own)))):
+            SubElement(SubElement(suite, "properties"), "property", name="kernel", value=printable(kernels))
         seen = Counter[str]()
         for row in own:
             name = _name(row)

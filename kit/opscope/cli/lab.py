@@ -22,7 +22,7 @@ def working_folder() -> Path:
         folder.mkdir(exist_ok=True)
         for notebook in sorted(source.glob("*.ipynb")):
             if not os.path.lexists(folder / notebook.name):  # A broken link is the user's too.
-                write_atomically(folder / notebook.name, notebook.read_bytes())
+                write_atomically(folder / notebook.name, notebook.read_bytes(), lambda _: False)
     except (OSError, OpscopeError) as problem:
         cause = getattr(problem.__context__ if isinstance(problem, OpscopeError) else problem, "strerror", None)
         raise OpscopeError(

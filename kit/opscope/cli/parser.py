@@ -37,8 +37,8 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser(
         "check",
         parents=[cases],
-        help="run fixture files",
-        description="Exits 2 if no case could run, else 1 on any fail or error, else 0.",
+        help="run fixture files by opscope's own kernels, or judge a runner's outputs",
+        description="Exits 2 if a device ran no case, else 1 on any fail or error, else 0.",
     )
     check.add_argument(
         "--device", action="append", metavar="D", help="may be repeated (default: wgpu, or numpy with no adapter)"
@@ -59,7 +59,8 @@ def _parser() -> argparse.ArgumentParser:
     report = commands.add_parser(
         "report",
         help="run every check on calls such as 'softmax(r(3, 4))'",
-        description="Exits 1 on a failing cell, or with --diff on a newly failing one; 2 on bad arguments; else 0.",
+        description="Exits 2 if nothing ran, on a named device or at all; else 1 on a failing cell, or with --diff on "
+        "a newly failing one; else 0.",
     )
     report.add_argument("calls", nargs="*", metavar="CALL", help="a call spec or an op (default: 56 standard calls)")
     report.add_argument("--all", action="store_true", help="every op of the library")

@@ -2,12 +2,16 @@
 
 import argparse
 
+from ..files import check_replaceable
 from ..portability import DeviceProfile, probe
+from ..portability.storage import IS_PROFILE
 from .text import say
 
 
 def run_probe(arguments: argparse.Namespace) -> int:
     others = [DeviceProfile.load(source) for source in arguments.diff or ()]
+    if arguments.out:
+        check_replaceable(arguments.out, IS_PROFILE, arguments.diff or ())
     profile = probe(arguments.device)
     if arguments.out:
         profile.save(arguments.out)

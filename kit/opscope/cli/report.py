@@ -27,7 +27,7 @@ def run_report(arguments: argparse.Namespace) -> int:
     finally:  # A closed pipe must not cost the files.
         for path in paths:
             made.save(path)
-    return 0 if made.passed else 1
+    return 2 if made._idle else 0 if made.passed else 1
 
 
 def _show(made: Report) -> None:
@@ -48,11 +48,14 @@ def _show(made: Report) -> None:
 
 
 def _show_changes(old: Path, new: Path) -> int:
-    changes = Report.load(new).diff(old)
+    newer = Report.load(new)
+    changes = newer.diff(old)
     for call, device, dtype, check, was, now, reason in changes.to_numpy().tolist():
         say(f"{spoken(was)} -> {spoken(now)}  {call}: {spoken(check)}, {dtype} on {device}")
         if now == FAIL:
             say(f"    {reason}")
     failing = int((changes["new"] == FAIL).sum())
     say(f"{len(changes)} cell{'s' * (len(changes) != 1)} changed; {failing} newly failing.")
-    return 1 if failing else 0
+    if newer._idle:
+        say(f"Nothing ran in {new}.")
+    return 2 if newer._idle else 1 if failing else 0

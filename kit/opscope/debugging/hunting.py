@@ -15,6 +15,7 @@ from ..plans import Plan
 from ..readers import is_call_spec
 from ..runner import wording
 from ..runner.display import bundle
+from ..runner.executors import name_of, whose
 from ..runner.judgement import Judgement
 from ..runner.progress_bar import bar
 from ..runner.request import make_case
@@ -70,16 +71,21 @@ class Hunt:
 
         self._found = sorted(found, key=rank)
         self._errors = [outcome for outcome in outcomes if outcome.status == "error"]
+        judged = (outcome.attempt.case for outcome in outcomes if outcome.status not in ("skipped", "error"))
+        self._tested = any(all(x.size for x in case.inputs) for case in judged)
 
     @property
     def failures(self) -> list[Result]:
         """The failing Results, the most telling first: ordinary values, the commonest cause, a small shape."""
-        return [outcome.result for outcome in self._found if outcome.result]
+        return [outcome.result for outcome in self._found if outcome.result is not None]
 
     @property
     def passed(self) -> bool:
-        """Whether no case failed and none raised an error."""
-        return not self._found and not self._errors
+        """Whether some values were tested, no case failed and none raised an error."""
+        return self._tested and not self._found and not self._errors
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -102,6 +108,7 @@ class Hunt:
         counts = Counter(outcome.status for outcome in self._outcomes)
         order = ("wrong", "error", "permitted", "accurate", "skipped")
         lines = [f"{self._title}: {', '.join(f'{counts[s]} {s}' for s in order if counts[s])}."]
+        lines += ["Only empty inputs ran, so nothing was tested."] * (not self._tested)
         firsts = {outcome.cause: outcome for outcome in reversed(self._found) if outcome.cause}
         for outcome in [*sorted(firsts.values(), key=self._found.index)[:4], *self._errors[:1]]:
             lines.append(f"{outcome.cause or 'error'} at {outcome.shapes} ({outcome.attempt.values}): {outcome.reason}")
@@ -179,7 +186,7 @@ def hunt(
             break
     if not any(outcome.status not in ("skipped", "error") for outcome in outcomes):
         raise next(iter(problems), OpscopeError(f"No case could run. {outcomes[0].reason if outcomes else ''}"))
-    return Hunt(f"{record.name} by {getattr(route, 'name', route)}", outcomes, chased)
+    return Hunt(f"{record.name} by {whose(route)} {name_of(route)}", outcomes, chased)
 
 
 def _outcome(

@@ -3,17 +3,20 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..cases import Fixture
+from ..cases import Case, Fixture
 from ..devices import Tensor
-from ..errors import OpscopeError
-from ..files import write_atomically
+from ..errors import OpscopeError, printable
+from ..files import begins, write_atomically
 from ..formats import format_of
 from ..ops.custom import Function
+from ..readers.saving import saved_bytes
 from ..runner.execution import Execution
 from ..runner.result import Result, judgement_of
 from ..shaders import Shader
@@ -22,6 +25,8 @@ from ..shaders.preprocess import preprocess
 from .frozen_function import Definitions
 from .spelling import LONGEST_LITERAL, input_source, literal, option_sources
 
+_HEADING = '"""A regression test, written by opscope.export_test."""'
+
 
 def _call(head: str, arguments: list[str], indent: str = "") -> str:
     return "\n".join([f"{head}(", *(f"{indent}    {argument}," for argument in arguments), f"{indent})"])
@@ -29,8 +34,8 @@ def _call(head: str, arguments: list[str], indent: str = "") -> str:
 
 def _text_block(text: str) -> str:
     """Readable where that is safe, so that the shader can be fixed in the file."""
-    is_plain = all(c.isprintable() or c in "\n\t" for c in text)
-    return '"""\\\n' + text.replace("\\", "\\\\").replace('"', '\\"') + '"""' if is_plain else repr(text)
+    is_plain = all(c.isprintable() or c in "\n\t" for c in text) and not text.endswith('"')
+    return '"""\\\n' + text.replace("\\", "\\\\").replace('"""', '\\"\\"\\"') + '"""' if is_plain else repr(text)
 
 
 def _near(path: Path, folder: Path) -> str:
@@ -55,6 +60,18 @@ def _bound(value: Any, arrays: list[Any]) -> str:
     return f"np.asarray({input_source(np.asarray(value))})"
 
 
+def _used_defines(source: str | Path, defines: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the text that the shader never uses. Numbers stay, since the fix may be to use one."""
+
+    def is_idle(name: str) -> bool:
+        with suppress(OpscopeError):
+            others = {key: value for key, value in defines.items() if key != name}
+            return preprocess(source, "", others).code == preprocess(source, "", defines).code
+        return False
+
+    return {name: value for name, value in defines.items() if not (isinstance(value, str) and is_idle(name))}
+
+
 def _frozen_shader(shader: Shader, run: Execution, folder: Path) -> list[str]:
     """Each function of the inputs is replaced by what it gave for this case."""
     assert run.plan
@@ -62,6 +79,7 @@ def _frozen_shader(shader: Shader, run: Execution, folder: Path) -> list[str]:
     arrays, texts, statements = arguments_of(recipe, call), dict[str, str](), []
     for number, (dispatch, step) in enumerate(zip(recipe.dispatches, run.plan.passes, strict=True)):
         fixed = dispatch.settled(call, arrays)
+        fixed = replace(fixed, defines=_used_defines(fixed.source, fixed.defines))
         if isinstance(fixed.source, Path):
             source = _near(fixed.source, folder)
         else:
@@ -94,11 +112,23 @@ def _input(x: Any, tensor: Tensor, laid_out: bool) -> str:
     return f"np.lib.stride_tricks.as_strided({storage}[{view.offset}:], {view.shape}, {strides})"
 
 
+def _spelt_case(case: Case, run: Execution, definitions: Definitions) -> list[str]:
+    """As arguments of `run`."""
+    op = definitions.add(case.op, "reference") if callable(case.op) else repr(case.op)
+    inputs = [
+        _input(x, tensor, bool(case.layout)) for x, tensor in zip(case.inputs, run.trial.call.inputs, strict=True)
+    ]
+    if case.library:
+        op, inputs = f"opscope.Case({op}, [{', '.join(inputs)}], library={case.library!r})", []
+    return [op, *inputs, *option_sources(case)]
+
+
 def export_test(result: Result, path: str | os.PathLike[str], *, overwrite: bool = False) -> Path:
     """Writes a pytest file that runs the result's case by the same kernel, and passes once that is accurate.
 
     A shader from a file, or a function from a module, is referred to, so fixing it there fixes the test.
     Any other kernel is copied in. A shader's workgroups and bindings are frozen as they were for this case.
+    It prints what it copied. `overwrite` replaces only an earlier exported test.
     """
     judgement = judgement_of(result) if isinstance(result, Result) else None
     if judgement is None or (run := judgement.execution) is None:
@@ -110,14 +140,20 @@ def export_test(result: Result, path: str | os.PathLike[str], *, overwrite: bool
         raise OpscopeError(
             f"{path} exists, and may have your edits in it. Choose another name, or pass overwrite=True."
         )
-    folder, definitions = path.absolute().parent, Definitions({"opscope", "KERNEL", "HERE"})
-    op = definitions.add(case.op, "reference") if callable(case.op) else repr(case.op)
-    inputs = [
-        _input(x, tensor, bool(case.layout)) for x, tensor in zip(case.inputs, run.trial.call.inputs, strict=True)
-    ]
-    arguments = [*option_sources(case), "route=KERNEL"]
+    folder, definitions = path.absolute().parent, Definitions({"opscope", "KERNEL", "HERE", "CASE", "np"})
+    stored, loading, copied = [], [], ["the inputs"]
+    if any(case.expected) or hasattr(case.op, "as_data"):
+        # Only the format of saved cases can state outputs and expressions.
+        text = saved_bytes([replace(case, tolerance=None, notes=(), extras={})], path).decode()
+        stored, arguments = [f"CASE = {_text_block(text)}"], ["opscope.load(path)[0]"]
+        loading = ['    path = tmp_path / "case.json"', '    path.write_text(CASE, encoding="utf-8")']
+        copied += ["the stored outputs" if any(case.expected) else "the expression"]
+    else:
+        arguments = _spelt_case(case, run, definitions)
+    arguments.append("route=KERNEL")
     if isinstance(route, Shader):
         kernel = _frozen_shader(route, run, folder)
+        copied += ["the shader's options", *["its source"] * kernel[0].startswith("SOURCE")]
     elif isinstance(route, Function):
         kernel = [f"KERNEL = {definitions.add(route.kernel, 'kernel')}"]
     elif route.own or route.backend == "python":
@@ -125,19 +161,20 @@ def export_test(result: Result, path: str | os.PathLike[str], *, overwrite: bool
     else:
         kernel = [f"KERNEL = {route.name!r}"]
         arguments.append(f"device={run.device.name if route.backend == 'numpy' else 'wgpu'!r}")
-    stated = next((entry.tolerance for entry in case.expected if entry), None)
-    if (tolerance := stated if judgement.tolerance is None else judgement.tolerance) is not None:
-        arguments.append(f"tolerance={literal(tolerance)}")
-    if case.library:
-        op, inputs = f"opscope.Case({op}, [{', '.join(inputs)}], library={case.library!r})", []
+    if judgement.tolerance is not None:
+        arguments.append(f"tolerance={literal(judgement.tolerance)}")
 
     name = re.sub(
         r"\W+", "_", f"{run.trial.op.name}_{judgement.causes[0].cause if judgement.causes else 'passes'}", flags=re.A
     )
     seen = [f"    # {ascii(finding.summary)[1:-1]}" for finding in judgement.causes[:1]]
-    test = [f"def test_{name}():", *seen, _call("    result = opscope.run", [op, *inputs, *arguments], "    ")]
-    body = [*definitions.blocks, *kernel, "\n".join([*test, "    assert result.passed, result"])]
-    return write_atomically(path, _file(definitions, body, folder).encode())
+    head = f"def test_{name}({'tmp_path' * bool(loading)}):"
+    test = [head, *seen, *loading, _call("    result = opscope.run", arguments, "    ")]
+    body = [*definitions.blocks.values(), *stored, *kernel, "\n".join([*test, "    assert result.passed, result"])]
+    write_atomically(path, _file(definitions, body, folder).encode(), begins(re.escape(_HEADING)), definitions.files)
+    lines = [f"Wrote {path}, with a copy of:", *(f"  {item:.100}" for item in (*copied, *definitions.copied))]
+    print("\n".join(map(printable, lines)))
+    return path
 
 
 def _file(definitions: Definitions, body: list[str], folder: Path) -> str:
@@ -150,6 +187,4 @@ def _file(definitions: Definitions, body: list[str], folder: Path) -> str:
     imports += ["import numpy as np"] * ("np." in text) + ["import opscope"]
     head = ["\n".join(imports), *["\n".join(["HERE = Path(__file__).parent", *searched])] * has_paths]
     own = "\n".join(line for line in dict.fromkeys(definitions.imports) if line not in imports)
-    return (
-        "\n\n".join(filter(None, ['"""A regression test, written by opscope.export_test."""', *head, own, text])) + "\n"
-    )
+    return "\n\n".join(filter(None, [_HEADING, *head, own, text])) + "\n"

@@ -81,6 +81,9 @@ class SumTree:
         """Whether a replay of the tree on random terms gave the very bits that the sum gave."""
         return bool(self._found and self._found.formats)
 
+    def __bool__(self) -> bool:
+        return self.verified
+
     @property
     def accumulator(self) -> str | None:
         """The format that every addition rounds to, or None where no single one gives the sum's bits."""

@@ -25,10 +25,6 @@ Adapters = dict[str, dict[str, int]]
 _warned: set[str] = set()
 
 
-class _DamagedError(Exception):
-    pass
-
-
 class _StandIn:
     def __init__(self, device: Device, tuned: Mapping[str, int]) -> None:
         self._real, self.tuned = device, tuned
@@ -51,8 +47,6 @@ def load(adapter: str) -> dict[str, int]:
     path = store_path()
     try:
         return _read(path).get(adapter, {})
-    except _DamagedError as damage:
-        message = f"The tuning file {path} is ignored: {damage}. Delete it, or run opscope.tune() to replace it."
     except OpscopeError as refusal:
         message = f"{refusal} The default thresholds are in force."
     if message not in _warned:
@@ -63,62 +57,53 @@ def load(adapter: str) -> dict[str, int]:
 
 def check_replaceable() -> None:
     """Raises where `save` would refuse the file that is there."""
-    _kept(store_path())
+    _read(store_path())
 
 
 def save(adapter: str, changes: Mapping[str, int | None] | None) -> None:
     """Sets some of an adapter's thresholds. None removes one, or all of them. The rest of the file stays."""
     path = store_path()
-    before = _kept(path)
-    merged = {} if changes is None else {**(before or {}).get(adapter, {}), **changes}
-    after = {**(before or {}), adapter: {name: value for name, value in merged.items() if value is not None}}
+    before = _read(path)
+    merged = {} if changes is None else {**before.get(adapter, {}), **changes}
+    after = {**before, adapter: {name: value for name, value in merged.items() if value is not None}}
     if not after[adapter]:
         del after[adapter]
     if after != before:
         text = json.dumps({"version": VERSION, "adapters": after}, indent=2, sort_keys=True)
-        write_atomically(path, f"{text}\n".encode())
-
-
-def _kept(path: Path) -> Adapters | None:
-    """None for a damaged file, which may be replaced."""
-    try:
-        return _read(path)
-    except _DamagedError:
-        return None
+        write_atomically(path, f"{text}\n".encode(), lambda found: _read(found) == before)
 
 
 def _read(path: Path) -> Adapters:
-    """An OpscopeError is for a file that may be sound, and so must stay as it is."""
-    way_out = "or set OPSCOPE_TUNING_DIR to another folder."
+    """opscope writes the file whole, so one that does not read is somebody's work and must stay as it is."""
     try:
         if not path.exists():
             return {}
         if not path.is_file():
-            raise OpscopeError(f"The tuning file {path} is a folder or a device. Remove it, {way_out}")
+            raise OpscopeError("it is a folder or a device")
         if path.stat().st_size > _MOST_BYTES:
-            raise _DamagedError(f"it is over {_MOST_BYTES:,} bytes long")
-        raw = path.read_bytes()
-    except OSError as problem:
-        raise OpscopeError(f"Cannot read the tuning file {path}: {problem.strerror}. Fix that, {way_out}") from None
-    try:
-        document = json_text.parse(raw)
-    except (OpscopeError, RecursionError) as problem:
-        raise _DamagedError(str(problem).rstrip(".")) from None
+            raise OpscopeError(f"it is over {_MOST_BYTES:,} bytes long")
+        return _checked(json_text.parse(raw)) if (raw := path.read_bytes()) else {}
+    except (OpscopeError, OSError, RecursionError) as problem:
+        cause = getattr(problem, "strerror", None) or str(problem).rstrip(".")
+        raise OpscopeError(
+            f"Cannot use the tuning file {path}: {cause}. "
+            "Mend or delete it, or set OPSCOPE_TUNING_DIR to another folder."
+        ) from None
+
+
+def _checked(document: Any) -> Adapters:
     if not (version := _whole(document.get("version")) if isinstance(document, dict) else None):
-        raise _DamagedError("it has no version number")
+        raise OpscopeError("it has no version number")
     if version > VERSION:
-        raise OpscopeError(f"The tuning file {path} is from a newer opscope. Upgrade opscope, {way_out}")
-    return _checked(document.get("adapters"))
-
-
-def _checked(adapters: Any) -> Adapters:
+        raise OpscopeError("it is from a newer opscope")
+    adapters = document.get("adapters")
     if not isinstance(adapters, dict) or not all(isinstance(own, dict) for own in adapters.values()):
-        raise _DamagedError("'adapters' does not map each adapter to its thresholds")
+        raise OpscopeError("'adapters' does not map each adapter to its thresholds")
     for own in adapters.values():
         for name, value in own.items():
             own[name] = _whole(value)
             if own[name] is None:
-                raise _DamagedError(f"{name!r:.60} is {value!r:.40}, not a whole number from 0 to {NEVER:,}")
+                raise OpscopeError(f"{name!r:.60} is {value!r:.40}, not a whole number from 0 to {NEVER:,}")
     return adapters
 
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import platformdirs
 
 from ..errors import OpscopeError
-from ..files import write_atomically
+from ..files import begins, write_atomically
 from .work import Tally
 
 _VERSION = 1
+_IS_CHECKPOINT = begins(r'\{"opscopeSweep"')
 
 
 def folder() -> Path:
@@ -39,13 +40,13 @@ class Checkpoint:
 
     def save(self) -> None:
         rows = [[*key, *astuple(tally)] for key, tally in self.tallies.items()]
+        text = json.dumps({"opscopeSweep": _VERSION, "chunks": self.chunks, "tallies": rows})
         try:
-            write_atomically(
-                self.path, json.dumps({"opscopeSweep": _VERSION, "chunks": self.chunks, "tallies": rows}).encode()
-            )
+            write_atomically(self.path, text.encode(), _IS_CHECKPOINT)
         except OpscopeError as problem:
             warnings.warn(f"The sweep goes on, but could not resume after an interrupt. {problem}", stacklevel=1)
 
     def discard(self) -> None:
         with suppress(OSError):
-            self.path.unlink()
+            if _IS_CHECKPOINT(self.path):
+                self.path.unlink()

@@ -1,5 +1,6 @@
 """What an exhaustive sweep found."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from ..formats import Format
 from ..judging import number
 from ..runner.display import bundle, html_table
+from ..runner.executors import whose
 from ..runner.wording import amount
 from .binades import Binade, value_of
 from .work import Runner, Tally
@@ -43,6 +45,9 @@ class Exhaustion:
     ) -> None:
         self._source, self._resumed = source, resumed
         self._title = f"{op} on {sum(len(binade.codes) for binade in binades):,} {source} values"
+        owners = " and ".join(dict.fromkeys(whose(runner.route) for runner in runners))
+        self._title += f", by {owners} kernel{'s' * (len(runners) > 1)}"
+        self._tested = any(not math.isnan(one.tally.reference) for found in judged for one in found)
         self._runs = [
             [_row(runner, binade, *one, source) for binade, one in zip(binades, found, strict=True)]
             for runner, found in zip(runners, judged, strict=True)
@@ -57,8 +62,11 @@ class Exhaustion:
 
     @property
     def passed(self) -> bool:
-        """Whether every value is within the tolerance."""
-        return not any(row["failures"] for rows in self._runs for row in rows)
+        """Whether every value is within the tolerance, and some have a reference other than NaN."""
+        return self._tested and not any(row["failures"] for rows in self._runs for row in rows)
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @property
     def max_ulp(self) -> float:
@@ -78,6 +86,7 @@ class Exhaustion:
             causes = ", ".join(dict.fromkeys(row["cause"] for row in rows if row["cause"]))
             count = f"Outside the tolerance: {failures:,} ({causes})" if failures else "All are within the tolerance"
             lines.append(f"{_label(worst)}: {verdict}. {count}; the worst error is {amount(worst['max_ulp'])} ULP.")
+        lines += ["The reference is NaN throughout, so nothing was tested."] * (not self._tested)
         return lines + [f"It resumed from {self._resumed:.0%}."] * bool(self._resumed)
 
     def __repr__(self) -> str:

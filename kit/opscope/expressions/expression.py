@@ -11,7 +11,7 @@ from ..cases import Input, as_array
 from ..errors import OpscopeError, unknown_name
 from ..formats import FLOAT32, Array, format_of, widen
 from ..ops import Op, Spec, find_op
-from .graph import Builder, Step, Value, evaluate_exactly, needed_for
+from .graph import Builder, Step, Value, evaluate_exactly, graph_format, needed_for
 from .operators import Operators
 
 _serials = itertools.count()
@@ -78,6 +78,12 @@ class Expression(Operators):
         from .record import record_of
 
         return record_of(self)
+
+    def as_data(self, specs: tuple[Spec, ...], counter: int, tensor: Callable[[Array], Any]) -> list[dict[str, Any]]:
+        """For `opscope.save`, which spells each constant with `tensor`."""
+        from .stored import data_of
+
+        return data_of(self.steps(specs, counter), graph_format([spec.format for spec in specs]), tensor)
 
     @cached_property
     def _nodes(self) -> list["Expression"]:

@@ -54,6 +54,9 @@ class GradientCheck:
     def passed(self) -> bool:
         return self.status == "pass"
 
+    def __bool__(self) -> bool:
+        return self.passed
+
     @property
     def table(self) -> "pd.DataFrame":
         """A row for each input. `rule_error` is relative to the differences, and `max_ulp` is the device's error."""
@@ -109,7 +112,9 @@ def gradcheck(
     floats = [row for row, spec in zip(rows, trial.call.specs, strict=True) if spec.format.is_float]
     worst = min(floats, key=lambda row: _WORST_FIRST.index(row.status))
     points = sum(row.points for row in rows)
-    agreed = f"The gradient by {', '.join(results)} agrees with central differences at {points:,} points."
+    if worst.status == "pass" and not (points and trial.call.outputs[0].size):
+        worst = Row("", "unclear", "The inputs or the output are empty, so there is no gradient to check.")
+    agreed = f"opscope's gradient by {', '.join(results)} agrees with central differences at {points:,} points."
     return GradientCheck(
         record.name, worst.status, agreed if worst.status == "pass" else worst.reason, results, tuple(rows)
     )

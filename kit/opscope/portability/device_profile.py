@@ -50,7 +50,7 @@ class DeviceProfile:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """As versioned JSON."""
-        return write_atomically(path, storage.json_text(self._record).encode())
+        return write_atomically(path, storage.json_text(self._record).encode(), storage.IS_PROFILE)
 
     @property
     def description(self) -> str:

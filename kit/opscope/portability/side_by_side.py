@@ -31,8 +31,8 @@ _SHOWN_CELLS = 5
 class SideBySide:
     """One case on several devices. It shows itself in a notebook."""
 
-    def __init__(self, outcomes: Mapping[Device, Judgement | OpscopeError]) -> None:
-        self._outcomes = outcomes
+    def __init__(self, outcomes: Mapping[Device, Judgement | OpscopeError], are_named: bool = False) -> None:
+        self._outcomes, self._are_named = outcomes, are_named
         self._ran = {device.name: one for device, one in outcomes.items() if isinstance(one, Judgement)}
         self._first = next(iter(self._ran.values()))
 
@@ -40,6 +40,17 @@ class SideBySide:
     def results(self) -> dict[str, Result]:
         """By device, for those that could run the case."""
         return {name: Result(judgement) for name, judgement in self._ran.items()}
+
+    @property
+    def passed(self) -> bool:
+        """Whether the case passed on every device. One that was not named may be unable to run it."""
+        return all(
+            one.passed if isinstance(one, Judgement) else isinstance(one, UnsupportedError) and not self._are_named
+            for one in self._outcomes.values()
+        )
+
+    def __bool__(self) -> bool:
+        return self.passed
 
     @cached_property
     def _index(self) -> int:
@@ -200,4 +211,4 @@ def compare_devices(
         # A mistake in the request says more than a device that is merely of the wrong kind.
         problems = [one for one in outcomes.values() if isinstance(one, OpscopeError)]
         raise min(reversed(problems), key=lambda problem: isinstance(problem, UnsupportedError))
-    return SideBySide(outcomes)
+    return SideBySide(outcomes, devices is not None)

@@ -7,10 +7,12 @@ from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from ..files import begins
 from ..probes import Behaviour, BuiltinError
 from ..readers.document import Node, read_versioned
 
 _KEY, _VERSION = "opscopeProfile", 1
+IS_PROFILE = begins(rf'\{{\s*"{_KEY}"')
 
 
 @dataclass(frozen=True)

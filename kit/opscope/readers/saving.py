@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
 from pathlib import Path
@@ -14,10 +15,11 @@ import numpy as np
 from .. import limits
 from ..cases import Case, Expected, Fixture, Input, Tolerance, ToleranceSpec, as_array, snapshot
 from ..cases.fixtures import as_bits
+from ..cases.foreign import library_of
 from ..errors import OpscopeError
-from ..files import write_atomically
+from ..files import begins, read_whole, write_atomically
 from ..formats import Array, Format, format_of, widen
-from ..ops import find_op
+from ..ops import Spec, find_op
 from ..plans import View, storage_of
 from . import hugging_face
 from .document import JSON_SUFFIXES, Node, parse_json
@@ -29,9 +31,9 @@ _LINE = 110
 
 
 def save(cases: Case | Iterable[Case], path: str | os.PathLike[str]) -> Path:
-    """Writes one case or several, of any ops, as a JSON file that `load` and `check` read back bit for bit.
+    """Writes cases of built-in ops or expressions as a JSON file that `load` and `check` read back bit for bit.
 
-    The file is replaced whole or not at all.
+    The file is written whole or not at all, and replaces only one that `save` wrote.
     """
     listed = list(cases) if isinstance(cases, Iterable) and not isinstance(cases, str) else [cases]
     for case in listed:
@@ -41,27 +43,61 @@ def save(cases: Case | Iterable[Case], path: str | os.PathLike[str]) -> Path:
         raise OpscopeError("There are no cases to save.")
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in JSON_SUFFIXES:
         raise OpscopeError(f"Cases are saved as JSON, so the path must end in .json; got {str(path)!r}.", field="path")
+    raw = saved_bytes(listed, Path(path))
+    # Saving cases back to their own file is safe where it keeps every one that is there.
+    sources = {case.file for case in listed if case.file}
+    if sources and (earlier := _saved_in(Path(path))):
+        entries = json.loads(raw)["cases"]
+        sources = set() if all(entry in entries for entry in earlier) else sources
+    return write_atomically(path, raw, lambda found: bool(_saved_in(found)), sources)
+
+
+def saved_bytes(cases: Iterable[Case], path: Path) -> bytes:
+    """`path` is for messages."""
     entries = []
-    for number, case in enumerate(listed):
-        with Node(None, Path(path), f"cannot save cases[{number}]").labelled(case.name).blamed():
+    for number, case in enumerate(cases):
+        with Node(None, path, f"cannot save cases[{number}]").labelled(case.name).blamed():
             entries.append(_case(case))
     document = {"opscopeVersion": hugging_face.VERSION, "cases": entries}
     # What would not open must not replace what does.
     limits.TEXT_BYTES.check(len(raw := json_bytes(document)), f"{path}: its size of {len(raw):,} bytes", "path")
-    hugging_face.read(Node(parse_json(raw, Path(path)), Path(path)), None)
-    return write_atomically(path, raw)
+    for reread in hugging_face.read(Node(parse_json(raw, path), path), None):
+        if not isinstance(reread, Case):
+            raise reread.problem
+    return raw
+
+
+def _saved_in(path: Path) -> list[Any]:
+    """The cases, if the file is laid out to the byte as `save` does it. People write the version key by hand too."""
+    with suppress(OpscopeError, OSError, ValueError):
+        if begins(r'\{\s*"opscopeVersion"')(path):
+            raw = read_whole(path, limits.TEXT_BYTES).replace(b"\r\n", b"\n")
+            if list(document := parse_json(raw, path)) == ["opscopeVersion", "cases"] and json_bytes(document) == raw:
+                return list(document["cases"])
+    return []
 
 
 def _case(case: Case) -> dict[str, Any]:
-    if callable(case.op):
-        raise OpscopeError("its op is your own function, which a file cannot hold. Save a case of a built-in op.")
-    op = find_op(case.op)
-    inputs, attrs = by_position(op, case.inputs, case.attrs)
+    graph: Any = case.op if hasattr(case.op, "as_data") else None
+    if callable(case.op) and graph is None:
+        raise OpscopeError("its op is your own function, which a file cannot hold. Use opscope.export_test.")
+    op = find_op(case.op) if graph is None else graph.as_op
+    inputs, attrs = by_position(op, case.inputs or (() if graph is None else op.samples[0].inputs), case.attrs)
     if not all(hasattr(x, "dtype") for x in inputs):
         raise OpscopeError("an input has no dtype yet. Give arrays or fixtures, or run it and save the Result's .case.")
+    library = case.library or next(filter(None, map(library_of, inputs)), "")
+    inputs = tuple(x if isinstance(x, Fixture) else as_array(x) for x in inputs)
     if len(case.expected) > len(op.outputs) and not op.outputs[0].endswith("*"):
         raise OpscopeError(f"it expects {len(case.expected)} outputs, and {op.name} has {len(op.outputs)}.")
+    steps = None
+    if graph is not None:
+        if case.expected:
+            raise OpscopeError("it has stored outputs, which a file keeps only for a built-in op.")
+        specs = tuple(Spec(x.shape, format_of(x.dtype)) for x in inputs)
+        steps = graph.as_data(specs, attrs.pop("step", 0), _input)
     optional = {
+        "expression": steps and as_json(steps),
+        "library": library,
         "attrs": as_json(attrs),
         "layout": case.layout,
         "inplace": bool(case.inplace),
@@ -70,7 +106,7 @@ def _case(case: Case) -> dict[str, Any]:
     }
     return {
         **({"name": case.name} if case.name else {}),
-        "op": op.name,
+        "op": "expression" if steps else op.name,
         **{key: value for key, value in optional.items() if value},
         **_tolerance("caseTolerance", case.tolerance),
         "inputs": {name: _input(x) for name, x in zip(op.tensor_names(len(inputs)), inputs, strict=True)},
@@ -88,7 +124,7 @@ def _input(x: Input) -> dict[str, Any]:
     head = {"dtype": format_of(x.dtype).name, "shape": list(x.shape)}
     if isinstance(x, Fixture):
         return head | {"data": _data(x)}
-    array = snapshot(as_array(x))
+    array = snapshot(x)
     strides = {} if array.flags.c_contiguous else {"strides": list(View.of(array).strides)}
     return head | strides | {"data": _data(storage_of(array))}
 

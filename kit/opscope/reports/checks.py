@@ -13,6 +13,7 @@ from ..errors import OpscopeError, UnsupportedError
 from ..expressions.basics import input
 from ..expressions.expression import apply
 from ..expressions.gradcheck import GradientCheck, gradcheck
+from ..expressions.graph import graph_format
 from ..formats import Array, format_of, widen
 from ..judging import same_value
 from ..ops import Op, Spec, find_op
@@ -107,6 +108,8 @@ class Checks:
             return Outcome(UNCLEAR, "The inputs are integers or truth values, which have no gradient.")
         if not call.outputs[0].format.is_float:
             return Outcome(NOT_APPLICABLE, f"The output is {call.outputs[0].format}, which has no gradient.")
+        if self.op.family == "convert" and not self.op.derivative:
+            return Outcome(NOT_APPLICABLE, "The output is codes, which have no gradient apart from their scale.")
         return None if self.op.derivative else Outcome(FAIL, f"{self.op.name} has no derivative rule.")
 
     def _results(self) -> dict[int, tuple[str, Result]]:
@@ -118,7 +121,9 @@ class Checks:
 
     def _gradient_types(self) -> Outcome:
         specs = self._trial.call.specs
-        return _as_declared([(result.output, specs[i]) for i, (_, result) in self._results().items()])
+        # An input that only names a dtype, as cast_like's second does, has no gradient to declare.
+        results = self._results().items()
+        return _as_declared([(r.output, specs[i]) for i, (x, r) in results if x not in self.op.fixed or r.output.any()])
 
     def _against_torch(self) -> Outcome:
         call = self._trial.call
@@ -149,7 +154,10 @@ def _judged(run: Execution) -> Outcome:
 def _composed(case: Case, device: Device | str) -> GradientCheck:
     """Here reverse mode has to chain the op's rule with others, and to add up three gradients of its output."""
     y = apply(str(case.op), *map(input, find_op(case.op).tensor_names(len(case.inputs))), **case.attrs)
-    return gradcheck(Case(y * y + y, case.inputs, layout=case.layout), device=device)
+    call = Trial(*make_case(case)).call
+    # The gradient of y × y holds y as it was rounded, and differences are taken of y unrounded.
+    is_rounded = call.outputs[0].format.mantissa_bits < graph_format([x.format for x in call.specs]).mantissa_bits
+    return gradcheck(Case((y * 3 + y / 2 if is_rounded else y * y) + y, case.inputs, layout=case.layout), device=device)
 
 
 def _of_gradients(found: GradientCheck) -> Outcome:

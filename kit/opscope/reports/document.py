@@ -9,22 +9,28 @@ from typing import TYPE_CHECKING, Any
 
 from ..cases import Case
 from ..errors import OpscopeError, printable
-from ..files import write_atomically
+from ..files import check_replaceable, write_atomically
 from . import pages, storage
 from .calls import case_of
-from .cells import FAIL, GLYPHS, Cell, Row, spoken
+from .cells import FAIL, GLYPHS, PASS, Cell, Row, spoken
 
 if TYPE_CHECKING:
     import pandas as pd
 
 _PLACE = ["call", "device", "dtype", "check"]
-_WRITERS = {".md": pages.markdown, ".html": pages.html, ".csv": pages.csv_text, ".json": storage.json_text}
+_WRITERS = {
+    ".md": (pages.markdown, pages.IS_MARKDOWN),
+    ".html": (pages.html, pages.IS_HTML),
+    ".csv": (pages.csv_text, pages.IS_CSV),
+    ".json": (storage.json_text, storage.IS_JSON),
+}
 ABSENT = "absent"
 
 
 def checked_path(path: Any) -> Path:
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:
         raise OpscopeError(f"A report's path ends in one of {', '.join(_WRITERS)}; got {str(path)!r}.", field="path")
+    check_replaceable(path, _WRITERS[Path(path).suffix.lower()][1])
     return Path(path)
 
 
@@ -37,7 +43,9 @@ class Report:
         cells: Sequence[Cell],
         devices: Mapping[str, str],
         cases: Mapping[str, Case] | None = None,
+        named: Sequence[str] = (),
     ) -> None:
+        self._named = named
         self._rows, self._cells, self._devices, self._cases = list(rows), list(cells), dict(devices), dict(cases or {})
 
     @classmethod
@@ -49,8 +57,9 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """As Markdown, HTML, CSV or JSON, by the suffix. Only JSON loads again."""
-        text = _WRITERS[checked_path(path).suffix.lower()](self._rows, self._cells, self._devices)
-        return write_atomically(path, text.encode("utf-8", "backslashreplace"))
+        spelt, is_own = _WRITERS[checked_path(path).suffix.lower()]
+        text = spelt(self._rows, self._cells, self._devices)
+        return write_atomically(path, text.encode("utf-8", "backslashreplace"), is_own)
 
     @property
     def table(self) -> "pd.DataFrame":
@@ -62,8 +71,17 @@ class Report:
 
     @property
     def passed(self) -> bool:
-        """Whether no cell fails."""
-        return all(cell.status != FAIL for cell in self._cells)
+        """Whether no cell fails, and a call ran: on each device that was named, or else on any."""
+        return not self._idle and all(cell.status != FAIL for cell in self._cells)
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    @property
+    def _idle(self) -> list[str]:
+        """The devices that should have run something, and did not."""
+        busy = {cell.device for cell in self._cells if cell.check == "forward" and cell.status in (PASS, FAIL)}
+        return [name for name in (self._named if busy else self._devices) if name not in busy]
 
     def diff(self, older: "Report | str | os.PathLike[str]") -> "pd.DataFrame":
         """The cells whose status is not what it was, new failures first. One that a report lacks is `absent` there."""
@@ -86,9 +104,9 @@ class Report:
     def __repr__(self) -> str:
         counts = Counter(cell.status for cell in self._cells)
         totals = ", ".join(f"{counts[status]:,} {spoken(status)}" for status in GLYPHS)
-        return (
-            f"{len(self._rows)} call{'s' * (len(self._rows) != 1)} on {printable(', '.join(self._devices))}: {totals}"
-        )
+        calls = f"{len(self._rows)} call{'s' * (len(self._rows) != 1)} on {', '.join(self._devices)}"
+        idle = f". Nothing ran on {', '.join(self._idle)}." * bool(self._idle)
+        return printable(f"{calls}, by opscope's own kernels, in {len(self._cells):,} cells: {totals}{idle}")
 
     def _repr_html_(self) -> str:
         return pages.html(self._rows, self._cells, self._devices, whole=False)

@@ -8,9 +8,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ..errors import printable
+from ..files import begins
 from .cells import CHECKS, FAIL, GLYPHS, NOT_APPLICABLE, UNCLEAR, Cell, Row, spoken
 
 COLUMNS = ["call", "op", "device", "dtype", "check", "status", "reason"]
+IS_MARKDOWN = begins(r"# Op status\n\n✓ pass: \d")
+IS_HTML = begins(r"<!DOCTYPE html>.*<title>Op status</title>.*\.opscope-report ")
+IS_CSV = begins(",".join(f'"{column}"' for column in COLUMNS) + "\n")
 
 
 def settings_of(cells: Sequence[Cell]) -> list[tuple[str, str]]:
@@ -42,6 +46,7 @@ def _inert(text: str) -> str:
 def markdown(rows: Sequence[Row], cells: Sequence[Cell], devices: Mapping[str, str]) -> str:
     counts, glyphs = Counter(cell.status for cell in cells), {cell.place: GLYPHS[cell.status] for cell in cells}
     lines = ["# Op status", "", ", ".join(f"{glyph} {spoken(s)}: {counts[s]:,}" for s, glyph in GLYPHS.items()), ""]
+    lines += ["Every cell is about opscope's own kernels.", ""]
     lines += [f"- **{spoken(check)}**: {meaning}" for check, meaning in CHECKS.items()]
     for device, dtype in settings_of(cells):
         lines += ["", f"## {_inert(dtype)} on {_inert(device)}", "", _inert(devices[device]), ""]

@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import unknown_name
+from ..files import begins
 from ..readers.document import Node, read_versioned
 from .cells import CHECKS, GLYPHS, Cell, Row
 
 _KEY, _VERSION = "opscopeReport", 1
+IS_JSON = begins(rf'\{{\s*"{_KEY}"')
 
 
 def json_text(rows: Sequence[Row], cells: Sequence[Cell], devices: Mapping[str, str]) -> str:

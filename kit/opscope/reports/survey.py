@@ -36,7 +36,8 @@ def report(calls: Any = None, *, device: Any = None, dtype: Any = None) -> Repor
             found = {check: measured(run) for check, run in checks.by_name.items()} | {"docs": docs}
             cells += [Cell(row.call, one.name, name, check, *found[check]) for check in CHECKS]
     descriptions = {name: one.description for name, one in devices.items()}
-    return Report(list(cases), cells, descriptions, {row.call: case for row, case in cases.items()})
+    named = [] if device is None else list(devices)
+    return Report(list(cases), cells, descriptions, {row.call: case for row, case in cases.items()}, named)
 
 
 def _listed(name: str, given: Any, default: list[Any]) -> list[Any]:

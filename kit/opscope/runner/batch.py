@@ -1,7 +1,6 @@
 """Many cases, on many devices and routes, as one table."""
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,10 +14,11 @@ from ..errors import OpscopeError, UnsupportedError, unknown_name
 from ..formats import format_of
 from ..ops import OPS, Route, find_op, op_named
 from ..ops.route import FLUSH, WRAP
-from ..readers import NO_EFFECT, Unreadable, names_a_call, read_call, scan
+from ..readers import Unreadable, names_a_call, read_call, scan
 from .exchange import StoredOutputs
 from .executors import devices_for, each, name_of
 from .judgement import Judgement
+from .onnx_names import absent_op
 from .progress_bar import bar
 from .request import make_case
 from .trial import Trial
@@ -41,6 +41,7 @@ COLUMNS = (
     "cause",
     "reason",
     "adapter",
+    "kernel",
 )
 _GAP_CAUSES = {FLUSH, WRAP, "summation_order"}
 
@@ -60,6 +61,7 @@ def check(
     `cases` is a Case, a call spec, a path, or a list of these. `device` may be a list. `routes` is "auto", "all"
     (every eligible sound route), a route, or a mapping from op to route. A row's status is `pass`,
     `fail`, `unsupported`, `error`, or `gap` for a `skipGpu` case that misses by flushing, order or wrap.
+    `kernel` says whose ran: "opscope", "user", or with `outputs`, "runner".
     `outputs` is a folder that a runner filled after `opscope export`: its files are judged, and nothing runs.
     With an `executor`, each worker expands its own inputs and opens its own device, which `adapter` names.
     """
@@ -104,11 +106,16 @@ def check_each(
         tested = {op.name for entry in entries if isinstance(entry, Case) and (op := op_named(name_of(entry.op)))}
         # One case at a time is how a test suite calls this, with one mapping for all.
         if routes and len(entries) > 1 and not tested & routes.keys():
-            warnings.warn(f"No case tests {' or '.join(routes)}, so every case runs by 'auto'.", stacklevel=4)
+            raise OpscopeError(
+                f"No case tests {' or '.join(routes)}, so nothing in routes= would run. Check the ops' names.",
+                field="route",
+            )
     known = ["auto", "all", *(route.name for op in OPS.values() for route in op.routes)]
     for route in routes.values() if isinstance(routes, Mapping) else [routes]:
         if not (callable(route) or isinstance(route, Route | StoredOutputs) or str(route).partition(":")[0] in known):
             raise OpscopeError(unknown_name("route", route, known, see="opscope.list_routes"), field="route")
+    if not entries:
+        raise OpscopeError("There are no cases to check.")
     with closing(each(partial(_rows, devices=devices, routes=routes), entries, executor)) as outcomes:
         shown = bar(iterable=outcomes, total=len(entries), unit="case", desc="Checking")
         for entry, found in zip(entries, shown, strict=True):
@@ -136,9 +143,10 @@ class _Rows:
             run = trial.run(device, route)
             judgement = Judgement.of_run(run, trial.case.tolerance)
             row = self.base | {"device": run.device.name, "route": run.route.name, "adapter": run.device.description}
+            row["kernel"] = "user" if run.route.own else "runner" if run.route.backend == "python" else "opscope"
             row |= {"status": "pass", "verdict": judgement.verdict, "max_ulp": judgement.max_ulp}
             if judgement.passed:
-                news = (note for note in judgement.notes if note not in trial.case.notes or note.startswith(NO_EFFECT))
+                news = (note for note in judgement.notes if note not in trial.case.notes)
                 return row | {"reason": " ".join(news)}
             gap = "skipGpu" in trial.case.extras and {finding.cause for finding in judgement.causes} <= _GAP_CAUSES
             first = judgement.causes[0]
@@ -148,11 +156,10 @@ class _Rows:
 
 
 def prepare(entry: Case | Unreadable) -> Trial:
-    """In a batch, an op that opscope lacks is unsupported, not a mistake."""
     if isinstance(entry, Unreadable):
         raise entry.problem
     if isinstance(entry.op, str) and not op_named(entry.op):
-        raise UnsupportedError(unknown_name("op", entry.op, OPS, see="opscope.list_ops()"))
+        raise absent_op(entry.op)
     return Trial(*make_case(entry))
 
 

@@ -10,19 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import OpscopeError
-from ..files import write_atomically
+from ..errors import OpscopeError, UnsupportedError
+from ..files import begins, check_replaceable, write_atomically
 from ..formats import Array, Format, format_of
 from ..ops import Route
 from ..ops.op import Spec
 from ..plans import HostProgram
 from ..readers import arrays
-from ..readers.document import read_json
 from ..readers.saving import as_json, json_bytes
 from .trial import Trial
 
 VERSION = 1
 _MANIFEST, _VERSION_KEY = "manifest.json", "opscopeExportVersion"
+_IS_MANIFEST = begins(rf'\{{\s*"{_VERSION_KEY}"')
 _ENCODING = (
     "Tensors are little-endian, with the last axis fastest. Where storedAs is not the dtype, each value travels as "
     "its bits in that unsigned integer; a format under 8 bits fills the low bits of a byte. Write a case's outputs "
@@ -43,6 +43,8 @@ class Exchange:
     """One case's files."""
 
     def __init__(self, trial: Trial) -> None:
+        if callable(trial.case.op):
+            raise UnsupportedError("An outside runner gets only cases of built-in ops.", field="op")
         self.trial = trial
         names = trial.op.tensor_names(len(trial.call.inputs))
         self.inputs = dict(zip(names, trial.call.inputs, strict=True))
@@ -73,7 +75,8 @@ class Exchange:
         case, call, archive = self.trial.case, self.trial.call, io.BytesIO()
         entries: dict[str, Any] = self._carried()
         np.savez(archive, **entries)
-        written = write_atomically(folder / f"{self.stem}.inputs.npz", archive.getvalue())
+        # The name holds a digest of the contents, so an archive of that name is an earlier export of this case.
+        written = write_atomically(folder / f"{self.stem}.inputs.npz", archive.getvalue(), begins("PK"))
         return {
             "name": case.name,
             "source": case.file,
@@ -169,15 +172,9 @@ class StoredOutputs:
 
 def check_destination(folder: Path) -> None:
     """Kernel folders have a manifest.json of their own, which must not be replaced."""
-    path = folder / _MANIFEST
-    try:
-        document = read_json(path) if path.exists() else {_VERSION_KEY: VERSION}
-    except (OpscopeError, OSError):
-        document = None
-    if not isinstance(document, dict) or _VERSION_KEY not in document:
-        raise OpscopeError(f"{path} is not from an earlier export, and would be lost. Export to another folder.")
+    check_replaceable(folder / _MANIFEST, _IS_MANIFEST)
 
 
 def write_manifest(folder: Path, entries: list[dict[str, Any]]) -> Path:
     document = {_VERSION_KEY: VERSION, "encoding": _ENCODING, "cases": entries}
-    return write_atomically(folder / _MANIFEST, json_bytes(document))
+    return write_atomically(folder / _MANIFEST, json_bytes(document), _IS_MANIFEST)

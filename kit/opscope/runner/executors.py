@@ -88,3 +88,8 @@ def _portable(spec: Any) -> Any:
 def name_of(thing: Any) -> str:
     """Of a device, a route, an op or a user's function."""
     return str(getattr(thing, "name", getattr(thing, "__name__", thing)))
+
+
+def whose(route: Any) -> str:
+    """For a summary, since a forgotten route= tests opscope and not the user's kernel."""
+    return "your" if callable(route) or getattr(route, "own", False) else "opscope's"

@@ -37,7 +37,7 @@ class MatrixView:
                 | {"status": cell.status, "reason": cell.reason, "was": was.get(cell.place)}
                 for cell in report._cells
             ],
-            "changes": self._older and {"gone": sum(one.new == ABSENT for one in changes)},
+            "changes": None if self._older is None else {"gone": sum(one.new == ABSENT for one in changes)},
         }
 
     def run_of(self, position: int) -> tuple[Case, str]:
