@@ -33,15 +33,32 @@ def _sum_bound(answer: Any) -> str:
         "1,000 copies of 0.1": np.full(1000, 0.1),
         "4 values near 1": rng.uniform(1, 2, 4),
     }
+    _try_sums(answer, rows, sort=True)
+    return "Correct sums pass in three orders, at any scale, and a dropped term does not."
+
+
+def _sum_noise(answer: Any) -> str:
+    rng = np.random.default_rng(7)
+    noise = rng.normal(size=5000)
+    rows = {
+        "100 values near 1e-9": rng.uniform(1e-9, 2e-9, 100),
+        "10,000 values that cancel": rng.permutation(np.concatenate([noise, -noise])),
+        "20,000 values near -1e9": rng.uniform(-2e9, -1e9, 20_000),
+        "200,000 values of both signs": rng.normal(size=200_000),
+    }
+    _try_sums(answer, rows, sort=False)
+    return "Even among 200,000 terms, you would notice a missing one."
+
+
+def _try_sums(answer: Any, rows: dict[str, Any], *, sort: bool) -> None:
     for name, row in rows.items():
         x = row.astype(np.float32)
         allowed, exact = float(answer(x.copy())), x.sum(dtype=np.float64)
-        honest = max(abs(float(np.cumsum(order)[-1]) - exact) for order in (x, x[::-1], np.sort(x)))
+        honest = max(abs(float(np.cumsum(order)[-1]) - exact) for order in (x, x[::-1], *[np.sort(x)] * sort))
         bug = float(np.abs(x).mean())
         start = f"For {name} you allow {allowed:.3g}"
         expect(allowed >= honest, f"{start}, but a correct float32 sum is off by {honest:.3g}.")
         expect(allowed < bug, f"{start}, so a sum that drops a typical term, {bug:.3g}, would pass.")
-    return "Correct sums pass in three orders, at any scale, and a dropped term does not."
 
 
 def _close(answer: Any) -> str:
@@ -73,6 +90,7 @@ EXERCISES = (
         "for e. One failing cell fails the test.",
     ),
     Exercise(_sum_bound, "How many additions are there, and how large can a running total get if nothing cancels?"),
+    Exercise(_sum_noise, "Take 6 σ. The running total follows the terms' squares, and also the sum itself."),
     Exercise(
         _close,
         "Every comparison with NaN is False, and inf - inf is NaN. List the ways in which a cell can be right, "
