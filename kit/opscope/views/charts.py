@@ -99,18 +99,15 @@ def growth_chart(run: Execution, flat: int) -> dict[str, Any] | None:
     prefixes = np.where(np.arange(terms.size) < lengths[:, None], terms, 0)
     replay = _replayed(run, prefixes)
     cells = Judgement.of_run(replay, None).comparisons[0].cells(slice(count))
-    # The zeros that pad a prefix would count as terms, so each gets its yardsticks by itself.
-    sizes = [yardsticks(Noise(Trial(*make_case("reduce_sum", [terms[:n]])).reference), slice(1)) for n in lengths]
-    guides = {
-        f"{MULTIPLE} σ of noise": [MULTIPLE * one[NOISE].item() for one in sizes],
-        WORST_CASE: [one[WORST_CASE].item() for one in sizes],
-    }
+    # The zeros that pad a prefix count as terms, though they round nothing.
+    sizes, share = yardsticks(Noise(replay.trial.reference), slice(count)), lengths / terms.size
+    guides = {f"{MULTIPLE} σ of noise": MULTIPLE * sizes[NOISE] * np.sqrt(share), WORST_CASE: sizes[WORST_CASE] * share}
     with np.errstate(all="ignore"):
         errors = np.array([cells.error, *guides.values()]) / output.spacing(cells.reference[-1])
         (heights, *guide_heights), y_ticks = _error_axis(np.where(np.isnan(errors), np.inf, errors))
     how = f"by {replay.route.name} on {replay.device.name}"
     return {
-        "points": list(zip((lengths / terms.size).tolist(), heights.tolist(), cells.fails.tolist(), strict=True)),
+        "points": list(zip(share.tolist(), heights.tolist(), cells.fails.tolist(), strict=True)),
         "line": True,
         "guides": [(name, line.tolist()) for name, line in zip(guides, guide_heights, strict=True)],
         "xTicks": [(0, "0"), (1, f"{terms.size:,} terms")],

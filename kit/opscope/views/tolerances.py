@@ -65,7 +65,7 @@ def _power_text(judgement: Judgement) -> str:
 
 def _worst_case_power(judgement: Judgement) -> str | None:
     run = judgement.execution
-    if not run or 0 not in judgement.comparisons or WORST_CASE not in yardsticks(noise := run.noise(0), slice(0)):
+    if not run or 0 not in judgement.comparisons or WORST_CASE not in yardsticks(noise := run.noise(0), slice(1)):
         return None
     return _share_text(
         _power(
