@@ -176,7 +176,7 @@ class Explorer(anywidget.AnyWidget):
         data, metadata = super()._repr_mimebundle_(**options) or ({}, {})
         still: dict[str, Any] = {}
         with suppress(OpscopeError):  # The browser's result comes only after this cell.
-            still = shown._repr_mimebundle_() if (shown := self._still()) else {}
+            still = shown._repr_mimebundle_() if (shown := self._still()) is not None else {}
         return {**data, **{kind: still[kind] for kind in ("text/plain", "image/png") if kind in still}}, metadata
 
     def _still(self) -> Any:
