@@ -13,9 +13,6 @@ from onnx.backend.test.case.node import collect_testcases
 import opscope
 from opscope.ops import op_named
 
-# ONNX has other ops of these names.
-NOT_ONNX = {"Scatter"}
-
 
 def write_case(folder, case):
     folder.mkdir(parents=True)
@@ -43,13 +40,7 @@ def write_all(root):
             for v in graph.input
         )
         # An "expanded" case is another op's function body, even where that is a single node.
-        if (
-            len(graph.node) == 1
-            and numeric
-            and "_expanded" not in case.name
-            and op_named(graph.node[0].op_type)
-            and graph.node[0].op_type not in NOT_ONNX
-        ):
+        if len(graph.node) == 1 and numeric and "_expanded" not in case.name and op_named(graph.node[0].op_type):
             write_case(root / case.name, case)
 
 

@@ -95,7 +95,7 @@ def test_where_the_op_comes_from(write, tmp_path):
         ("5,", '"five",', "inputs.x: Bad 'values' data"),
         ("5,", "null,", "null is not a number"),
         ("float32", "flot32", "inputs.x: Unknown dtype 'flot32'. Did you mean 'float32'?"),
-        ('"keepdims"', '"keepdim"', "Did you mean 'keepdims'?"),
+        ('"keepdims"', '"kepdims"', "Did you mean 'keepdims'?"),
         ('"inputs"', '"input"', "Did you mean 'inputs'?"),
         ('"attrs":', '"attrs"', "not valid JSON: line 5"),
         ('"tolerance": 0', '"tolerance": 0, "tolerance": 9', "'tolerance' appears twice"),
@@ -128,7 +128,7 @@ def test_the_command_and_its_exit_codes(write, tmp_path, capsys):
     def check(*arguments):
         return main(["check", *map(str, arguments), "--device", "numpy"])
 
-    good, unknown = write(), write(name="Frobnicate.test.json")
+    good, unknown = write(), write(name="Hardmax.test.json")
     assert [check(good), check(unknown), check(good, "-k", "nothing"), check(tmp_path / "absent.json")] == [0, 2, 2, 2]
     assert check(tmp_path) == 0
     write("{", "broken.test.json")
@@ -137,3 +137,109 @@ def test_the_command_and_its_exit_codes(write, tmp_path, capsys):
     assert check(tmp_path, "--json") == 1
     assert [row["status"] for row in json.loads(capsys.readouterr().out)] == ["unsupported", "pass", "error"]
     assert check(write(TEXT.replace("6\n", "7\n"))) == 1
+
+
+def tensor(shape, data=None, dtype="float32", **more):
+    return {"dtype": dtype, "shape": shape, **({} if data is None else {"data": data}), **more}
+
+
+@pytest.mark.parametrize(
+    ("op", "case", "output"),
+    [
+        (
+            "ReduceSum",
+            {"args": {"axis": 1}, "inputs": {"x": tensor([2, 2], [1, 2, 3, 4])}, "outputs": {}},
+            [[3], [7]],
+        ),
+        (
+            "Softmax",
+            {"opset": 11, "inputs": {"x": tensor([1, 2, 2], [0] * 4)}, "outputs": {}},
+            [[[0.25] * 2] * 2],
+        ),
+        ("ArgMax", {"inputs": {"x": tensor([3], [1, 5, 2])}, "outputs": {"y": tensor([1], [1], "uint32")}}, [1]),
+        ("ArgMin", {"inputs": {"x": tensor([3], [3, 5, 2])}, "outputs": {"y": tensor([1], None, "int32")}}, [2]),
+        (
+            "MaxPool",
+            {
+                "attrs": {"kernel_shape": [2]},
+                "inputs": {"x": tensor([1, 1, 2], [1, 5])},
+                "outputs": {"y": None, "indices": tensor([1, 1, 1], [1], "uint32")},
+            },
+            [[[5]]],
+        ),
+        (
+            "Neg",
+            {"inputs": {"x": tensor([1], [2])}, "outputs": {"y": tensor([1], {"kind": "values", "values": None})}},
+            [-2],
+        ),
+        ("Neg", {"inputs": {"x": tensor([0])}, "outputs": {"y": tensor([0]) | {"data": None}}}, []),
+        (
+            "Split",
+            {"inputs": {"input": tensor([4], [1, 2, 3, 4])}, "outputs": {"y0": tensor([1], [1]), "y1": tensor([3])}},
+            [1],
+        ),
+        ("Reshape", {"inputs": {"data": tensor([2], [1, 2])}, "outputs": {"y": tensor([2, 1])}}, [[1], [2]]),
+        ("Expand", {"inputs": {"x": tensor([1], [1]), "shape": tensor([1])}, "outputs": {"y": tensor([2])}}, [1, 1]),
+        ("Cast", {"inputs": {"x": tensor([1], [2.5])}, "outputs": {"y": tensor([1], [2], "int32")}}, [2]),
+        ("Gather", {"inputs": {"data": tensor([1], [7]), "indices": tensor([2], None, "int32")}}, [7, 7]),
+        (
+            "ai.onnx.Scatter",
+            {
+                "inputs": {
+                    "x": tensor([3], [1, 2, 3]),
+                    "indices": tensor([1], [1], "int64"),
+                    "updates": tensor([1], [9]),
+                }
+            },
+            [1, 9, 3],
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_ordinary_cases_also_once_saved(write, tmp_path, op, case, output):
+    (loaded,) = opscope.load(write({"cases": [case]}, f"{op}.test.json"))
+    for read in (loaded, *opscope.load(opscope.save(loaded, tmp_path / "saved.json"))):
+        result = opscope.run(read, device="numpy")
+        assert result.passed and result.outputs[0].tolist() == output
+
+
+def test_a_32_bit_index_is_still_compared(write):
+    case = {"inputs": {"x": tensor([3], [1, 5, 2])}, "outputs": {"y": tensor([1], [2], "uint32")}}
+    assert list(opscope.check(write({"cases": [case]}, "ArgMax.test.json"), device="numpy").status) == ["fail"]
+
+
+def test_inputs_with_no_data_are_random_and_differ(write):
+    case = {"inputs": {"a": tensor([64]), "b": tensor([64], dist="normal", scale=2)}, "outputs": {"c": tensor([64])}}
+    path = write({"cases": [case | {"bench": {"metrics": []}}]}, "Sub/build/webgpu/bench.json")
+    for route, status in ((np.subtract, "pass"), (np.add, "fail"), (lambda a, b: b - a, "fail")):
+        assert list(opscope.check(path, routes=route).status) == [status]
+    case["inputs"] = {"x": tensor([2]), "axes": tensor([1], None, "int64")}
+    assert "depends on its values" in error_of(opscope.load, write({"cases": [case]}))
+
+
+def test_the_keys_of_saved_cases_count_in_any_file(write):
+    (case,) = opscope.load(write({"cases": [CASE | {"layout": "transposed", "inplace": True, "caseTolerance": 0.5}]}))
+    assert (case.layout, case.inplace, case.tolerance) == ("transposed", True, 0.5)
+    (case,) = opscope.load(write({"cases": [CASE | {"outputs": {}, "tolerance": 0.5}]}))
+    assert case.tolerance == opscope.Tolerance(abs=0.5)
+
+
+def test_a_later_input_never_takes_the_place_of_one_left_out(write):
+    case = {"inputs": {"x": tensor([1, 1, 2], [1, 3]), "b": tensor([1], [5])}, "outputs": {}}
+    assert "'scale' is left out" in error_of(opscope.load, write({"cases": [case]}, "InstanceNormalization.test.json"))
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "7",
+        json.dumps(CASE).replace("float32", "flot32"),
+        json.dumps(CASE).replace('"name"', '"attrs": {}, "name"'),
+        json.dumps(CASE).replace("[1, 3, 5, 7]", '{"$ref": "#/fixtureArrays/absent"}'),
+    ],
+    ids=range(4),
+)
+def test_one_bad_case_is_one_row(write, broken):
+    path = write(f'{{"fixtureArrays": {{"a": []}}, "cases": [{json.dumps(CASE)}, {broken}, {json.dumps(CASE)}]}}')
+    table = opscope.check(path, device="numpy")
+    assert list(table.status) == ["pass", "error", "pass"] and table.case[1] == ("case 1" if broken == "7" else "größe")

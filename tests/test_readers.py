@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import ml_dtypes
 import numpy as np
@@ -61,6 +62,69 @@ def test_onnx_folders(tmp_path):
     write_onnx(tmp_path / "e", helper.make_node("Neg", ["x"], ["y"]), [X], -X)
     (tmp_path / "e" / "model.onnx").write_bytes(b"\xff\xff")
     assert list(opscope.check(tmp_path, device="numpy").status) == ["pass", "pass", "unsupported", "fail", "error"]
+
+
+CUBE = np.arange(-4, 4, dtype=np.float32).reshape(2, 2, 2)
+PAIR = np.float32([2, 3])
+
+
+@pytest.mark.parametrize(
+    ("op", "opset", "attrs", "inputs", "output"),
+    [
+        ("Scatter", 9, {}, [np.float32([1, 2, 3]), np.int64([1]), np.float32([9])], np.float32([1, 9, 3])),
+        ("Pad", 1, {"paddings": [1, 0], "value": 7.0}, [PAIR], np.float32([7, 2, 3])),
+        ("Concat", 1, {}, [X, X], np.hstack([X, X])),
+        ("Tile", 1, {}, [X, np.float32(2), np.float32(1)], np.hstack([X, X])),
+        ("Add", 6, {"broadcast": 1, "axis": 0}, [CUBE, PAIR], CUBE + PAIR[:, None, None]),
+        ("PRelu", 6, {}, [CUBE, PAIR], np.where(CUBE < 0, CUBE * PAIR[:, None], CUBE)),
+        ("Selu", 1, {}, [np.float32([-99])], np.float32([-1.6732 * 1.0507])),
+        ("Cast", 1, {"to": "INT32"}, [X], X.astype(np.int32)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_old_opsets(tmp_path, op, opset, attrs, inputs, output):
+    def tensors(arrays):
+        return [tensor(x.tolist(), x.shape, x.dtype.name) for x in arrays]
+
+    write_onnx(tmp_path / "a", helper.make_node(op, list("abc"[: len(inputs)]), ["y"], **attrs), inputs, output, opset)
+    group = {"operator": op, "opset": {"domain": "", "version": opset}}
+    group["attributes"] = [{"name": name, "data": value} for name, value in attrs.items()]
+    group["cases"] = [{"inputs": tensors(inputs), "outputs": tensors([output])}]
+    (tmp_path / "b.jsonc").write_text(json.dumps([group]))
+    folder, web = opscope.load(tmp_path)
+    for case in (folder, web):
+        result = opscope.run(case, device="numpy")
+        assert result.passed
+        np.testing.assert_allclose(result.output, output, rtol=1e-6)
+
+
+def test_onnx_s_scatter_overwrites_and_stablehlo_s_adds():
+    for op, middle in (("ai.onnx.Scatter", 9), ("Scatter", 9), ("scatter", 11)):
+        assert opscope.run(op, [1.0, 2, 3], [1], [9.0], device="numpy").output.tolist() == [1, middle, 3]
+
+
+def test_one_bad_case_group_or_data_set_is_one_row(tmp_path):
+    good = {"inputs": [tensor([1], [1])], "outputs": [tensor([-1], [1])]}
+    groups = [
+        {"operator": "Neg", "cases": [good | {"inputs": [tensor([1], [2])]}, good]},
+        {"operator": "Neg", "cases": 3},
+        {"operator": "Neg", "opset": {"domain": "com.ms.internal.nhwc", "version": 11}, "cases": [good]},
+        {"operator": "Neg", "cases": [good]},
+    ]
+    (tmp_path / "a.jsonc").write_text(json.dumps(groups))
+    write_onnx(tmp_path / "b", helper.make_node("Neg", ["x"], ["y"]), [X], -X)
+    shutil.copytree(tmp_path / "b/test_data_set_0", tmp_path / "b/test_data_set_1")
+    (tmp_path / "b/test_data_set_0/input_0.pb").write_bytes(b"\xff\xff")
+    statuses = ["error", "pass", "error", "unsupported", "pass", "error", "pass"]
+    assert list(opscope.check(tmp_path, device="numpy").status) == statuses
+
+
+def test_no_attribute_in_safetensors_metadata_is_passed_over(tmp_path):
+    path = tmp_path / "reduce_sum.safetensors"
+    safetensors.numpy.save_file({"x": X}, path, {"format": "pt", "axis": "1"})
+    assert opscope.load(path)[0].attrs == {"axes": (1,)}
+    safetensors.numpy.save_file({"x": X}, path, {"kepdims": "0"})
+    assert "Did you mean 'keepdims'?" in error_of(opscope.load, path)
 
 
 def test_hugging_face_optional_inputs_match_by_name(tmp_path):

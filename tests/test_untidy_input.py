@@ -112,10 +112,22 @@ def test_values_in_words(write, dtype, data, values):
         (TEXT, '"tolerance": 0', '"tolerance": 0, "tolerence": 9', "outputs.y: unknown key 'tolerence'"),
         (TEXT, '"tolerance"', '"atol"', "Did you mean 'tolerance'?"),
         (TEXT, '"data": [6', '"dtaa": [6', "Did you mean 'data'?"),
+        (TEXT, '"data": [6', '"want": [6', "outputs.y: Unknown key 'want'"),
+        (TEXT, '"shape": [2, 3]', '"shape": [2, 3], "offset": 1', "inputs.x: Unknown key 'offset'"),
+        (WEB, '"dims": [2]', '"dims": [2], "tolerance": 0', "outputs[0]: Unknown key 'tolerance'"),
+        (WEB, '"inputs"', '"tolerance": 0, "inputs"', "'tolerance' has no effect here"),
+        (WEB, '"inputs"', '"axis": 0, "inputs"', "'axis' has no effect here"),
+        (TEXT, '"attrs"', '"config"', "'axes' has no effect under 'config'"),
+        (TEXT, '"outputs"', '"want"', "'dtype' has no effect under 'want'"),
+        (TEXT, '"op"', '"keepdims": 1, "op"', "'keepdims' has no effect here"),
+        (TEXT, '"op"', '"args": {"keepdims": 1}, "op"', "'args' has no effect here"),
+        (TEXT, '"attrs"', '"args": {"keepdims": 1}, "attrs"', "keepdims is given twice"),
+        (TEXT, '"attrs"', '"op": "ReduceMaen", "attrs"', "the file tests reduce_sum"),
+        (TEXT, '"attrs"', '"layout": "NHWC", "attrs"', "Unknown layout 'NHWC'"),
         (TEXT, '"attrs"', '"attributes"', "Did you mean 'attrs'?"),
         (TEXT, '"op"', '"tolerance": 1, "op"', "'tolerance' has no effect here"),
         (TEXT, '"tolerance": 0', '"tolerance": true', "outputs.y.tolerance: expected a number"),
-        (TEXT, '"tolerance": 0', '"tolerance": 0, "tolerance": 9', "cases[0].outputs.y: the key 'tolerance' appears"),
+        (TEXT, '"tolerance": 0', '"tolerance": 0, "tolerance": 9', "outputs.y: the key 'tolerance' appears"),
         (TEXT, '"tolerance": 0', '"tolerance": 0, "Tolerance": 9', "appears twice, also as 'Tolerance'"),
         (TEXT, '"keepdims": 0', '"keepdims": 0, "keepDims": 1', "keepdims is given twice"),
         (WEB, '"keepdims"', '"axes"', "attributes[1]: the attribute 'axes' appears twice"),
@@ -137,9 +149,8 @@ def test_a_file_that_is_not_unicode_is_named_with_its_line(write):
     assert "line 2 is not UTF-8" in error_of(opscope.load, write(TEXT.replace("大", ""), "cp1252"))
 
 
-def test_an_unused_key_of_a_tensor_is_kept_with_a_note(write):
-    (case,) = opscope.load(write(TEXT.replace('"tolerance"', '"maxError"')))
-    assert case.extras == {"outputs.y.maxError": 0} and "'outputs.y.maxError'" in case.notes[0]
+def test_a_tensor_may_carry_remarks(write):
+    assert_as_clean(write(TEXT.replace('"tolerance"', '"note": "x", "_maxError": 1, "tolerance"')))
 
 
 def test_a_cast_to_integers_still_truncates_and_can_be_saved(tmp_path):
@@ -219,11 +230,6 @@ def test_a_slip_in_one_file_of_a_folder_is_an_error(write, tmp_path, old, new, w
     assert table.status.tolist() == ["error", "pass"] and words in table.reason[0]
 
 
-def test_a_pass_that_ignored_a_key_says_so(write, capsys):
-    assert main(["check", str(write(TEXT.replace('"data": [6, 1009]', '"want": [0, 0]'))), "--device", "numpy"]) == 0
-    assert "have no effect: 'outputs.y.want'" in capsys.readouterr().out
-
-
 def test_slips_in_a_call_are_named():
     result = opscope.run("neg", X, device="numpy")
     assert "Did you mean 'device'?" in error_of(opscope.exhaust, "exp", devices=["numpy"])
@@ -231,5 +237,3 @@ def test_slips_in_a_call_are_named():
     assert "Give a list" in error_of(opscope.run, "neg", X, device="numpy,wgpu")
     assert "DeviceProfile.load" in error_of(opscope.DeviceProfile, "mine.json")
     assert "min must be a number" in error_of(opscope.run, "clip", X, min=10**400)
-    with pytest.warns(UserWarning, match="No case tests softmax"):
-        opscope.check([result.case] * 2, device="numpy", routes={"softmax": abs})

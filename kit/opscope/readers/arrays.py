@@ -18,7 +18,7 @@ from ..files import check_readable
 from ..formats import Array, format_of
 from ..ops import Op, op_named
 from .document import Node, parse_json
-from .operands import by_name, respelt
+from .operands import by_name, by_position, is_attribute, respelt
 
 _SAFETENSORS_DTYPES = {"F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2", "F8_E8M0": "float8_e8m0fnu"}
 _EXPECTED = ("expected", "output", "out", "y")
@@ -139,12 +139,11 @@ def read(path: Path, op_name: str | None) -> Case:
 
 def _case(op: Op, entries: dict[str, Any], path: Path) -> Case:
     named = respelt(op, ((key.removeprefix("@"), value) for key, value in entries.items()))
-    attrs = op.given_attrs((name, value) for name, value in named if op.attribute(name))
-    arrays = {
-        key: value
-        for key, (name, value) in zip(entries, named, strict=True)
-        if not key.startswith("@") and not op.attribute(name)
-    }
+    attrs = op.given_attrs((name, value) for name, value in named if is_attribute(op, name))
+    rest = [key for key in entries if not is_attribute(op, key.removeprefix("@"))]
+    arrays = {key: entries[key] for key in rest if not key.startswith("@")}
+    # Metadata may hold anything, but a misspelt attribute would change the result.
+    Node({key[1:]: None for key in rest if key not in arrays}, path).others(*(a.name for a in op.attributes))
     limits.ITEMS.check(len(arrays), f"its number of entries, {len(arrays):,},")
     variadic = op.inputs[-1].endswith("*")
     input_names = [] if variadic else op.tensor_names(len(op.inputs))
@@ -167,11 +166,5 @@ def _case(op: Op, entries: dict[str, Any], path: Path) -> Case:
         Expected(format_of(y), y.shape, y, loose=True) if (y := outputs.get(i)) is not None else None
         for i in range(max(outputs, default=-1) + 1)
     )
-    return Case(
-        op.name,
-        tuple(arrays[key] for key in placed.values()),
-        attrs=attrs,
-        expected=expected,
-        name=path.stem,
-        file=str(path),
-    )
+    inputs, attrs = by_position(op, [arrays[placed[name]] if name in placed else None for name in input_names], attrs)
+    return Case(op.name, inputs, attrs=attrs, expected=expected, name=path.stem, file=str(path))

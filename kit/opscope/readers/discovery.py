@@ -3,27 +3,22 @@
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from .. import limits
 from ..cases import Case
 from ..errors import OpscopeError, near_miss, plain
-from ..files import check_within
+from ..files import check_within, read_whole
 from ..ops import find_op
 from . import arrays, hugging_face, onnx_folder, onnx_web
-from .document import JSON_SUFFIXES, Node, read_json
+from .document import JSON_SUFFIXES, Node, parse_node
+from .entry import Entry, Unreadable, attempt, attempt_all
 
 # What `opscope export` and its runner write is no fixture, even where it lies among them.
 _EXCHANGED = re.compile(r"-[0-9a-f]{12}\.(inputs|outputs)\.")
-
-
-@dataclass(frozen=True)
-class Unreadable:
-    """A file that gave no cases, and why."""
-
-    file: str
-    problem: OpscopeError
-    name: str = ""
+# A package's benchmarks are large, so they are read only when they are named.
+_PASSED_OVER = (*hugging_face.SIBLINGS, "bench.json")
 
 
 def load(path: str | os.PathLike[str], *, op: str | None = None) -> list[Case]:
@@ -35,42 +30,32 @@ def load(path: str | os.PathLike[str], *, op: str | None = None) -> list[Case]:
     return [entry for entry in entries if isinstance(entry, Case)]
 
 
-def scan(path: str | os.PathLike[str], op: str | None = None) -> list[Case | Unreadable]:
-    """As `load`, but a broken file is one more entry."""
+def scan(path: str | os.PathLike[str], op: str | None = None) -> list[Entry]:
+    """As `load`, but a broken file or case is one more entry."""
     root, op = Path(path), find_op(op).name if op is not None else None
-    entries: list[Case | Unreadable] = []
+    entries: list[Entry] = []
     for file in _fixture_files(root, op) if os.path.isdir(root) else [root]:  # noqa: PTH112  It never raises.
-        if isinstance(file, Unreadable):
-            entries.append(file)
-            continue
-        try:
-            entries += _read(file if file == root else check_within(file, root), op, named=file == root)
-        except OpscopeError as problem:
-            entries.append(Unreadable(str(file), problem))
-        except OSError as problem:
-            entries.append(_out_of_reach(file, problem))
+        entries += [file] if isinstance(file, Unreadable) else attempt_all(file, "", partial(_read, file, root, op))
     return entries or [Unreadable(str(root), OpscopeError(f"{root}: there are no cases in it."))]
 
 
-def _out_of_reach(path: Path, problem: OSError) -> Unreadable:
-    return Unreadable(str(path), OpscopeError(f"{problem.filename or path}: {problem.strerror}."))
+def _fixture_files(folder: Path, op: str | None) -> list[Path | Unreadable]:
+    found = attempt(folder, "", lambda: list(_listed(folder, op)))
+    return [found] if isinstance(found, Unreadable) else found
 
 
-def _fixture_files(folder: Path, op: str | None) -> Iterator[Path | Unreadable]:
+def _listed(folder: Path, op: str | None) -> Iterator[Path | Unreadable]:
     """Bare arrays count only where `op` says what they are for."""
-    try:
-        if (folder / onnx_folder.MODEL).is_file():
-            yield folder / onnx_folder.MODEL
-            return
-        for path in sorted(folder.iterdir()):
-            if path.name.startswith(".") or hugging_face.is_sibling(path) or _EXCHANGED.search(path.name):
-                continue
-            if not path.is_symlink() and path.is_dir():
-                yield from _fixture_files(path, op)
-            elif path.suffix.lower() in JSON_SUFFIXES or (op and path.suffix.lower() in arrays.READERS):
-                yield path
-    except OSError as problem:
-        yield _out_of_reach(folder, problem)
+    if (folder / onnx_folder.MODEL).is_file():
+        yield folder / onnx_folder.MODEL
+        return
+    for path in sorted(folder.iterdir()):
+        if path.name.startswith(".") or path.name.lower() in _PASSED_OVER or _EXCHANGED.search(path.name):
+            continue
+        if not path.is_symlink() and path.is_dir():
+            yield from _fixture_files(path, op)
+        elif path.suffix.lower() in JSON_SUFFIXES or (op and path.suffix.lower() in arrays.READERS):
+            yield path
 
 
 def _holds_a_case(root: Node) -> bool:
@@ -80,18 +65,20 @@ def _holds_a_case(root: Node) -> bool:
     return any(isinstance(tensor, dict) and {"shape", "data"} <= set(map(plain, tensor)) for tensor in tensors)
 
 
-def _read(path: Path, op: str | None, *, named: bool) -> list[Case]:
+def _read(path: Path, asked_for: Path, op: str | None) -> list[Entry]:
     """In a folder, JSON that is plainly not a fixture is passed over; a file asked for by name never is."""
+    named = path == asked_for
+    path = path if named else check_within(path, asked_for)
     if path.suffix.lower() in arrays.READERS:
         return [arrays.read(path, op)]
     if path.suffix.lower() == ".onnx":
         return onnx_folder.read(path)
-    root = Node(read_json(path), path)
+    root = parse_node(read_whole(path, limits.TEXT_BYTES), path)
     is_web = onnx_web.recognises(root)
     is_fixture = is_web or (isinstance(root.value, dict) and any(near_miss(key, ["cases"]) for key in root.value))
-    if not is_fixture and path.name != "bench.json" and _holds_a_case(root):
+    if not is_fixture and _holds_a_case(root):
         raise root.error('it has cases, but not in a list under the key "cases". Write {"cases": [...]}.')
-    if not named and ((not is_fixture and "test" not in path.name.lower()) or path.name == "bench.json"):
+    if not named and not is_fixture and "test" not in path.name.lower():
         return []
     cases = onnx_web.read(root) if is_web else hugging_face.read(root, op) if root.value else []
     if not cases:

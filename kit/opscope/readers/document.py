@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import json_text, limits
-from ..errors import OpscopeError, UnsupportedError, near_miss, plain
+from ..errors import OpscopeError, UnsupportedError, near_miss, plain, unknown_name
 from ..files import read_whole
 
 JSON_SUFFIXES = (".json", ".jsonc", ".json5")
@@ -21,6 +21,7 @@ _SYNONYMS = {
     **dict.fromkeys(("values", "expected"), "data"),
     **{"attributes": "attrs", "attrs": "attributes", "dims": "shape", "shape": "dims"},
 }
+_REMARKS = ("name", "note", "notes", "comment", "description", "provenance")
 
 
 def read_json(path: Path) -> Any:
@@ -28,31 +29,44 @@ def read_json(path: Path) -> Any:
     return parse_json(read_whole(path, limits.TEXT_BYTES), path)
 
 
+class _Repeating(dict[str, Any]):
+    """An object in which `key` appears twice. A Node refuses to look into it."""
+
+    key: str
+
+
+_HOLDERS = (dict, list, _Repeating)
+
+
+def _as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        found = _Repeating(found)
+        found.key = Counter(key for key, _ in pairs).most_common(1)[0][0]
+    return found
+
+
 def parse_json(raw: bytes, path: Path) -> Any:
     """Refuses deep nesting, and a key that appears twice in one object."""
-    repeats: list[tuple[dict[str, Any], str]] = []
+    root = parse_node(raw, path)
+    for node in root.objects():
+        node.check_keys()
+    return root.value
 
-    def as_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(found := dict(pairs)) < len(pairs):
-            repeats.append((found, Counter(key for key, _ in pairs).most_common(1)[0][0]))
-        return found
 
+def parse_node(raw: bytes, path: Path) -> "Node":
+    """A key that appears twice is an error only once its object is read, so that it spoils one case and no more."""
     with Node(None, path).blamed():
         try:
-            document = json_text.parse(raw, as_object, is_json5=path.suffix.lower() == ".json5")
+            document = json_text.parse(raw, _as_object, is_json5=path.suffix.lower() == ".json5")
         except RecursionError:
             raise limits.NESTING.refusal("its nesting") from None
         limits.NESTING.check(_depth(document), "its nesting")
-    if repeats:
-        holder, key = repeats[-1]  # The last to close was not itself replaced by a repeat.
-        place = next(node for node in Node(document, path).objects() if node.value is holder)
-        raise place.error(f"the key {key!r} appears twice. Keep one.")
-    return document
+    return Node(document, path)
 
 
 def _depth(value: Any) -> int:
     depth, level = 0, [value]
-    while level := [item for item in level if type(item) in (dict, list)]:
+    while level := [item for item in level if type(item) in _HOLDERS]:
         depth += 1
         level = [item for holder in level for item in (holder.values() if isinstance(holder, dict) else holder)]
     return depth
@@ -84,10 +98,15 @@ class Node:
         step = f"[{key}]" if isinstance(key, int) else f".{key:.100}" if self.place else f"{key:.100}"
         return Node(self.value[key], self.file, self.place + step)
 
+    def check_keys(self) -> None:
+        if isinstance(self.value, _Repeating):
+            raise self.error(f"the key {self.value.key!r} appears twice. Keep one.")
+
     @cached_property
     def _spellings(self) -> dict[str, list[str]]:
         if not isinstance(self.value, dict):
             raise self.error(f"expected an object, {{...}}; got {_brief(self.value)}.")
+        self.check_keys()
         found: dict[str, list[str]] = {}
         for key in self.value:
             found.setdefault(plain(key), []).append(key)
@@ -107,7 +126,7 @@ class Node:
             yield self
         if isinstance(self.value, dict | list):
             for key, item in self.value.items() if isinstance(self.value, dict) else enumerate(self.value):
-                if type(item) in (dict, list):
+                if type(item) in _HOLDERS:
                     yield from self._child(key).objects()
 
     def get(self, key: str) -> "Node | None":
@@ -133,6 +152,12 @@ class Node:
                 raise self.error(f"unknown key {key!r}. Did you mean {guess!r}?")
         return {key: self.value[key] for key in unknown}
 
+    def only(self, *known: str) -> None:
+        """Where any key could change the result, one that is not known is an error. A remark is not."""
+        for key in self.others(*known):
+            if plain(key) not in _REMARKS and not key.startswith(("_", "//")):
+                raise self.error(f"{unknown_name('key', key, known)} To keep it as a remark, begin it with '_'.")
+
     def text(self) -> str:
         if isinstance(self.value, bool) or not isinstance(self.value, str | int | float):
             raise self.error(f"expected text; got {_brief(self.value)}.")
@@ -154,6 +179,14 @@ class Node:
         if spelt not in ("true", "false", "1", "0"):
             raise self.error(f"expected true or false; got {_brief(self.value)}.")
         return spelt in ("true", "1")
+
+    @property
+    def name(self) -> str:
+        """Its "name", or nothing where that cannot be read."""
+        named = (
+            (value for key, value in self.value.items() if plain(key) == "name") if isinstance(self.value, dict) else ()
+        )
+        return next((str(value) for value in named if isinstance(value, str | int | float)), "")
 
     def labelled(self, name: str) -> "Node":
         return Node(self.value, self.file, f"{self.place} ({name:.100})" if name else self.place)

@@ -2,51 +2,74 @@
 
 import os
 import re
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .. import limits
-from ..cases import LAYOUTS, Case, Expected, Fixture, Input, Shape, Tolerance, ToleranceSpec, check_size, parse_shape
-from ..cases.tolerance import PRESETS
+from ..cases import (
+    LAYOUTS,
+    Case,
+    Expected,
+    Fixture,
+    Input,
+    Shape,
+    Tolerance,
+    ToleranceSpec,
+    check_size,
+    fixture,
+    parse_shape,
+)
+from ..cases.tolerance import preset_named
 from ..errors import near_miss, plain, unknown_name
 from ..files import is_within
 from ..formats import format_of
 from ..ops import OPS, Op, op_named
 from ..plans import View
 from .document import Node, read_json
-from .operands import as_in_onnx, by_name, respelt
+from .entry import Entry, attempt
+from .operands import NEWEST_OPSET, by_name, check_extras, onnx_case
 from .recipes import SPELT_OUT, stated_recipe
 from .references import References
 
 SIBLINGS = ("metadata.json", "manifest.json")
 VERSION = 1
+_CASE_KEYS = (
+    *("name", "op", "opset", "inputs", "outputs", "attrs", "args"),
+    *("tolerance", "relTolerance", "caseTolerance", "layout", "inplace", "skipGpu"),
+)
 # Only a file with a version gives these keys a meaning; in others they are extras.
-_OWN_KEYS = ("op", "layout", "inplace", "caseTolerance", "notes", "note", "extras")
-_ACTIVE_KEYS = ("layout", "inplace", "caseTolerance")
-_OTHER_WORDS_FOR_ATTRS = ("params", "parameters", "kwargs", "options")
-NO_EFFECT = "These keys of the file have no effect"
+_OWN_KEYS = ("note", "notes", "extras", "library", "expression")
 _INPUT_KEYS = ("dtype", "shape", "data", "strides")
-_OUTPUT_KEYS = ("dtype", "shape", "data", "tolerance", "relTolerance", "allowNaN", "leftToRight", "loose")
+_OUTPUT_KEYS = ("dtype", "shape", "data", "dist", "tolerance", "relTolerance", "allowNaN", "leftToRight", "loose")
+# What an input with no data may say of its random values, and the fixtures' own words for that.
+_DRAWING = {"seed": "seed", "scale": "std", "offset": "mean", "min": "low", "max": "high"}
+_NOT_REPRODUCED = (
+    "The stored output cannot be reproduced, because the file does not fix the values of the inputs, "
+    "so the case is judged by the reference."
+)
 
 
-def read(root: Node, op: str | None) -> list[Case]:
+def read(root: Node, op: str | None) -> list[Entry]:
     if (version := root.get("opscopeVersion")) and version.whole() > VERSION:
         raise version.error(
             f"the file has version {version.value}; this opscope reads version {VERSION}. Upgrade it to read the file."
         )
-    for key in root.others("cases", "usageCase", "fixtureArrays", "op", "opscopeVersion"):
-        if plain(key) in ("tolerance", "reltolerance", "attrs"):
-            raise root.error(f"{key!r} has no effect here. Put it in each case.")
+    extras = root.others("cases", "usageCase", "fixtureArrays", "op", "opset", "opscopeVersion")
     references = References(root)
     references.check_total(root["cases"])
     entries = root["cases"].items()
-    own_ops = [entry.get("op") if version else None for entry in entries]
-    shared = "" if all(own_ops) else op or _op_name(root)
+    # Where the cases name their ops, one that does not is an error of its own.
+    has_own_ops = version and any(isinstance(e.value, dict) and "op" in map(plain, e.value) for e in entries)
+    shared = op or ("" if has_own_ops else _op_name(root))
+    check_extras(root, op_named(shared), extras, "Put it in each case.")
+    names = [entry.name or f"case {number}" for number, entry in enumerate(entries)]
     return [
-        _case(entry, root, references, own.text() if own else shared, f"case {number}")
-        for number, (entry, own) in enumerate(zip(entries, own_ops, strict=True))
+        attempt(root.file, name, partial(_case, entry.labelled(name), name, root, references, shared))
+        for name, entry in zip(names, entries, strict=True)
     ]
 
 
@@ -58,107 +81,96 @@ def _op_name(root: Node) -> str:
         document = read_json(sibling) if is_within(sibling, path.parent) and sibling.is_file() else None
         if isinstance(document, dict) and (named := Node(document, sibling).get("name")):
             return named.text()
-    stem = re.sub(r"(?i)[._ -]*test$", "", path.stem)
+    stem = re.sub(r"(?i)[._ -]*(test|bench)$", "", path.stem)
     upstream = [path.parents[2].name] if path.parent.parts[-2:] == ("build", "webgpu") else []
     for candidate in (*upstream, stem, path.parent.name):
         if op_named(candidate):
             return candidate
-    if upstream or (stem and path.stem.lower().endswith(".test")):
+    if upstream or (stem and path.stem.lower().endswith((".test", ".bench"))):
         return upstream[0] if upstream else stem
     guess = near_miss(stem, OPS)
     hint = f", perhaps {guess!r}" if guess else ""
     raise root.error(f'the file does not say which op it tests. Pass op= or --op, or add an "op" key{hint}.')
 
 
-def _case(entry: Node, root: Node, references: References, op_name: str, fallback_name: str) -> Case:
-    name = (named.text() if (named := entry.get("name")) else "") or fallback_name
-    entry = entry.labelled(name)
-    own_keys = _OWN_KEYS if root.get("opscopeVersion") else ()
-    extras = entry.others("name", "inputs", "outputs", "attrs", "tolerance", "relTolerance", "skipGpu", *own_keys)
-    extras |= {key: kept.value for key in ("skipGpu", "note") if (kept := entry.get(key))}
+def _case(entry: Node, name: str, root: Node, references: References, shared_op: str) -> Case:
+    is_own = root.get("opscopeVersion") is not None
+    extras = entry.others(*_CASE_KEYS, *_OWN_KEYS * is_own)
     given = entry["inputs"].entries()
     with entry["inputs"].blamed():
         limits.ITEMS.check(len(given), f"their number, {len(given):,},")
-    inputs = {key: _input(node, references) for key, node in given.items()}
-    stated = listed.entries() if (listed := entry.get("attrs")) else {}
-    attrs = {key: references.resolved(node).value for key, node in stated.items()}
-    unused = _unused(entry)
-    extras |= unused
-    details: dict[str, Any] = {"name": name, "file": str(root.file), "extras": extras}
-    if own_keys:
-        details |= _own_details(entry, extras)
-    op = op_named(op_name)
-    if op is None:
-        return Case(op_name, tuple(inputs.values()), attrs=attrs, **details)
+    details = {"name": name, "file": str(root.file), **_details(entry, extras, is_own)}
+    if is_own and (steps := entry.get("expression")):
+        from ..expressions.stored import expression_of
 
-    _check_extras(entry, op, own_keys)
+        graph = expression_of(steps, list(given), lambda node: _input(node, references))
+        return Case(graph, tuple(_input(node, references) for node in given.values()), **details)
+    named = entry.get("op")
+    op_name = named.text() if named and is_own else shared_op or _op_name(root)
+    op = op_named(op_name)
+    if named and op_named(named.text()) is not op:
+        tested = op.name if op else op_name
+        raise named.error(f'the file tests {tested}. For an op in each case, add "opscopeVersion": 1 at the top.')
+    attrs = [
+        (key, references.resolved(node).value)
+        for listed in filter(None, map(entry.get, ("attrs", "args")))
+        for key, node in listed.entries().items()
+    ]
+    if op is None:
+        return Case(op_name, tuple(_input(node, references) for node in given.values()), attrs=dict(attrs), **details)
+
+    check_extras(entry, op, extras, "Put it under 'attrs', or in the tensor that it is for.")
     with entry.blamed():
         variadic = op.inputs[-1].endswith("*")
-        names = op.input_names(len(inputs) if variadic else len(op.inputs))
-        placed = by_name(list(inputs), names, len(names) if variadic else sum("?" not in n for n in op.inputs))
-        constants = [(n, inputs[key]) for n, key in placed.items() if op.attribute(n)]
-        attrs = op.given_attrs([*constants, *respelt(op, attrs.items())])
-        if outputs := entry["outputs"].entries():
-            attrs = as_in_onnx(op, attrs, len(outputs))
-    tensors = tuple(inputs[key] for n, key in placed.items() if not op.attribute(n))
-    own_waves = not own_keys and any(isinstance(x, Fixture) and x.kind == "waves" for x in tensors)
-    expected, notes = _outputs(entry, root, references, op, own_waves)
-    if idle := [*unused, *(key for key in _ACTIVE_KEYS if not own_keys and entry.get(key))]:
-        notes += (f"{NO_EFFECT}: {', '.join(map(repr, idle))}.",)
-    return Case(
-        op.name, tensors, attrs=attrs, expected=expected, **details | {"notes": details.get("notes", ()) + notes}
+        names = op.input_names(len(given) if variadic else len(op.inputs))
+        placed = by_name(list(given), names, len(names) if variadic else sum("?" not in n for n in op.inputs))
+    inputs = {role: _operand(given[key], references, op, role) for role, key in placed.items()}
+    # The weights of upstream's fillFloat32 are not published, and an input with no data could hold anything.
+    is_made_up = any(
+        isinstance(x, Fixture) and x.size and (not _data(given[placed[role]]) or (x.kind == "waves" and not is_own))
+        for role, x in inputs.items()
     )
+    expected = _outputs(entry, references, op)
+    if not expected and details["tolerance"] is None:
+        details["tolerance"] = _output_tolerance(entry, entry)
+    if is_made_up and any(y and y.values is not None for y in expected):
+        expected = [y and replace(y, values=None) for y in expected]
+        details["notes"] += (_NOT_REPRODUCED,)
+    opset = stated.whole() if (stated := entry.get("opset") or root.get("opset")) else NEWEST_OPSET
+    with entry.blamed():
+        return onnx_case(op, [inputs.get(role) for role in names], attrs, expected, opset, **details)
 
 
-def _check_extras(entry: Node, op: Op, own_keys: tuple[str, ...]) -> None:
-    """A key that was meant to change what runs must not be kept as a mere extra."""
-    attributes = {plain(attribute.name) for attribute in op.attributes}
-    attributes |= {"axis", "axes"} if attributes & {"axis", "axes"} else set()
-    for key, node in entry.entries().items():
-        if plain(key) in attributes:
-            raise entry.error(f"{key!r} is an attribute of {op.name}. Put it under 'attrs'.")
-        if plain(key) in _OTHER_WORDS_FOR_ATTRS and node.value:
-            raise entry.error(f"unknown key {key!r}. Did you mean 'attrs'?")
-    if not own_keys and (named := entry.get("op")) and op_named(str(named.value)) not in (op, None):
-        raise named.error(f'the file tests {op.name}. For an op in each case, add "opscopeVersion": 1 at the top.')
-
-
-def _unused(entry: Node) -> dict[str, Any]:
-    return {
-        f"{side}.{name}.{key}": value
-        for side, known in (("inputs", _INPUT_KEYS), ("outputs", _OUTPUT_KEYS))
-        for name, node in (entry[side].entries() if entry.get(side) else {}).items()
-        if isinstance(node.value, dict)
-        for key, value in node.others(*known).items()
-    }
-
-
-def _own_details(entry: Node, extras: dict[str, Any]) -> dict[str, Any]:
-    layout, inplace, tolerance, notes, more = map(entry.get, ("layout", "inplace", "caseTolerance", "notes", "extras"))
+def _details(entry: Node, extras: dict[str, Any], is_own: bool) -> dict[str, Any]:
+    layout, inplace, tolerance = map(entry.get, ("layout", "inplace", "caseTolerance"))
+    notes, more, library = (entry.get(key) if is_own else None for key in ("notes", "extras", "library"))
+    kept = {key: node.value for key in ("skipGpu", "note") if (node := entry.get(key))}
     if layout and plain(layout.text()) not in LAYOUTS:
         raise layout.error(unknown_name("layout", layout.text(), LAYOUTS))
+    # A library's name gets imported, so a file may not name just any.
+    if library and not re.fullmatch(r"torch(:[a-z]+(:\d+)?)?|jax|cupy", library.text()):
+        raise library.error(unknown_name("library", library.text(), ("torch", "jax", "cupy")))
     lines = [] if not notes else [notes] if isinstance(notes.value, str) else notes.items()
     return {
         "layout": layout and plain(layout.text()),
+        "library": library.text() if library else "",
         "inplace": bool(inplace and inplace.flag()),
         "tolerance": tolerance and _tolerance(tolerance),
         "notes": tuple(line.text() for line in lines),
-        "extras": extras | ({key: node.value for key, node in more.entries().items()} if more else {}),
+        "extras": extras | kept | ({key: node.value for key, node in more.entries().items()} if more else {}),
     }
 
 
 def _tolerance(node: Node) -> ToleranceSpec:
     """A number, a preset's name, or an object with any of abs, rel and ulp."""
-    names, parts = ["derived", *PRESETS], ("abs", "rel", "ulp")
+    parts = ("abs", "rel", "ulp")
     with node.blamed():
         if isinstance(node.value, dict):
             for key in node.others(*parts):
                 raise node.error(unknown_name("part of a tolerance", key, parts))
             return Tolerance(**{part: given.number() for part in parts if (given := node.get(part))})
         if isinstance(node.value, str) and plain(node.value).isalpha():
-            if plain(node.value) not in names:
-                raise node.error(unknown_name("tolerance preset", node.value, names))
-            return plain(node.value)
+            return preset_named(node.value, "derived")
         return Tolerance(abs=node.number()).abs
 
 
@@ -174,40 +186,59 @@ def _output_tolerance(node: Node, entry: Node) -> ToleranceSpec:
     return Tolerance(abs=0 if spec is None else spec, rel=relative.number() if relative else 0)
 
 
-def _outputs(
-    entry: Node, root: Node, references: References, op: Op, own_waves: bool
-) -> tuple[tuple[Expected | None, ...], tuple[str, ...]]:
-    nodes = entry["outputs"].entries()
+def _outputs(entry: Node, references: References, op: Op) -> list[Expected | None]:
+    if not (listed := entry.get("outputs")) or not (nodes := listed.entries()):
+        return []
     repeats = op.outputs[0].endswith("*")
     names = list(nodes) if repeats else list(op.outputs)
-    with entry["outputs"].blamed():
+    with listed.blamed():
         placed = by_name(list(nodes), names, len(names) if repeats else 1)
-    expected: list[Expected | None] = [None] * (max(map(names.index, placed), default=-1) + 1)
-    notes: tuple[str, ...] = ()
-    for name, key in placed.items():
-        node = nodes[key]
-        if node.value is None and root.get("opscopeVersion"):
-            continue
-        with node.blamed():
-            number_format, shape = format_of(node["dtype"].text()), parse_shape(node["shape"].value)
-            tolerance = _output_tolerance(node, entry)
-        values = _tensor(node, references, shape) if node.get("data") else None
-        order, loose = node.get("leftToRight"), node.get("loose")
-        in_order = order.flag() if order else values is None and tolerance == Tolerance() and number_format.is_float
-        if values is not None and own_waves:
-            values = None
-            notes = (
-                "The stored output cannot be reproduced, because the weights of fillFloat32 are not published, "
-                "so the case is judged by the reference.",
-            )
-        expected[names.index(name)] = Expected(
-            number_format, shape, values, tolerance, in_order, bool(loose and loose.flag())
-        )
-    return tuple(expected), notes
+    count = max(map(names.index, placed)) + 1
+    return [_output(nodes[placed[name]], entry, references) if name in placed else None for name in names[:count]]
 
 
-def _input(node: Node, references: References) -> Input:
+def _output(node: Node, entry: Node, references: References) -> Expected | None:
+    if node.value is None:
+        return None
+    node.only(*_OUTPUT_KEYS)
+    with node.blamed():
+        number_format, shape = format_of(node["dtype"].text()), parse_shape(node["shape"].value)
+        tolerance = _output_tolerance(node, entry)
+    values = _tensor(node, references, shape) if _data(node) else None
+    order, loose = node.get("leftToRight"), node.get("loose")
+    in_order = order.flag() if order else values is None and tolerance == Tolerance() and number_format.is_float
+    return Expected(number_format, shape, values, tolerance, in_order, bool(loose and loose.flag()))
+
+
+def _data(node: Node) -> Node | None:
+    """None where it is left out or null, or is a list of values that is null."""
+    data = node.get("data")
+    return None if data is None or data.value == {"kind": "values", "values": None} else data
+
+
+def _operand(node: Node, references: References, op: Op, role: str) -> Input | None:
+    """With no data, an index is 0, which is in every range, and a constant is left for the outputs to give."""
+    if node.value is None:
+        return None
+    x = _input(node, references, seed=sum(map(ord, role)))
+    if _data(node) or not x.size:
+        return x
+    if op.attribute(role):
+        if role not in ("split", "shape"):
+            raise node.error(f"it has no data, and {op.name} depends on its values.")
+        return None
+    return fixture("constant", x.shape, dtype=x.dtype, value=0) if role == "indices" else x
+
+
+def _input(node: Node, references: References, seed: int = 0) -> Input:
     """With `strides`, the data is the memory under the tensor, from its lowest element to its highest."""
+    if not _data(node):
+        node.only("dtype", "shape", "data", "dist", *_DRAWING)
+        kind = named.text() if (named := node.get("dist")) else "normal"
+        params = {"seed": seed} | {own: given.value for key, own in _DRAWING.items() if (given := node.get(key))}
+        with node.blamed():
+            return stated_recipe(kind, parse_shape(node["shape"].value), node["dtype"].text(), params)
+    node.only(*_INPUT_KEYS)
     with node.blamed():
         shape = parse_shape(node["shape"].value)
         if not (strides := node.get("strides")):
@@ -230,7 +261,3 @@ def _tensor(node: Node, references: References, shape: Shape) -> Fixture:
         kind, params = "values", {"values": data.value}
     with node.blamed():
         return stated_recipe(kind, shape, node["dtype"].text(), params)
-
-
-def is_sibling(path: Path) -> bool:
-    return path.name.lower() in SIBLINGS

@@ -1,38 +1,53 @@
 """ONNX backend tests: a folder with `model.onnx` and `test_data_set_N/{input,output}_K.pb`."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .. import limits
 from ..cases import Case, Expected, Tolerance, as_array, parse_shape
+from ..cases.tolerance import onnx_tolerance
 from ..errors import OpscopeError, UnsupportedError
 from ..files import check_within, read_whole
 from ..formats import Array, format_of
 from ..ops import op_named
 from .document import Node, read_json
-from .operands import as_in_onnx, by_position, from_old_opset
+from .entry import Entry, attempt
+from .operands import NEWEST_OPSET, onnx_case
 
 MODEL = "model.onnx"
 
 
-def read(path: Path) -> list[Case]:
+def read(path: Path) -> list[Entry]:
     try:
         import onnx
     except ImportError:
         raise UnsupportedError(
             f"{path}: reading ONNX needs the package onnx. Install opscope's extra `onnx`."
         ) from None
+    with _reading(path):
+        model = onnx.load_model_from_string(read_whole(path, limits.ARRAY_BYTES))
+        if not (sets := sorted(path.parent.glob("test_data_set_*"))):
+            raise OpscopeError("there is no test_data_set_0 folder beside it.")
+
+    def case(folder: Path, name: str) -> Case:
+        with _reading(path):
+            return _case(onnx, model, check_within(folder, path.parent), name, path)
+
+    names = [path.parent.resolve().name + (f"/{folder.name}" if len(sets) > 1 else "") for folder in sets]
+    return [attempt(path, name, partial(case, folder, name)) for folder, name in zip(sets, names, strict=True)]
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     from google.protobuf.message import DecodeError
 
     try:
         with Node(None, path).blamed():
-            model = onnx.load_model_from_string(read_whole(path, limits.ARRAY_BYTES))
-            sets = [check_within(folder, path.parent) for folder in sorted(path.parent.glob("test_data_set_*"))]
-            if not sets:
-                raise OpscopeError("there is no test_data_set_0 folder beside it.")
-            names = [path.parent.resolve().name + (f"/{folder.name}" if len(sets) > 1 else "") for folder in sets]
-            return [_case(onnx, model, folder, name, path) for folder, name in zip(sets, names, strict=True)]
+            yield
     except (DecodeError, ValueError, KeyError, TypeError) as problem:
         raise OpscopeError(f"{path}: it or its data is not valid ONNX: {problem}") from None
 
@@ -56,13 +71,12 @@ def _numbered(onnx: Any, folder: Path, side: str, names: list[str]) -> dict[str,
     return {name: _array(onnx, onnx.load_tensor_from_string(raw)) for name, raw in zip(names, contents, strict=True)}
 
 
-def _tolerance(folder: Path) -> Tolerance:
-    """ONNX's default, unless a data.json beside the model states another."""
+def _stated_limits(folder: Path) -> dict[str, float]:
+    """Those of a data.json beside the model."""
     path = check_within(folder / "data.json", folder)
     stated = Node(read_json(path) if path.is_file() else {}, path)
     stated.others("atol", "rtol")
-    absolute, relative = stated.get("atol"), stated.get("rtol")
-    return Tolerance(abs=absolute.number() if absolute else 1e-7, rel=relative.number() if relative else 1e-3)
+    return {key: limit.number() for key in ("atol", "rtol") if (limit := stated.get(key))}
 
 
 def _case(onnx: Any, model: Any, folder: Path, name: str, path: Path) -> Case:
@@ -78,21 +92,20 @@ def _case(onnx: Any, model: Any, folder: Path, name: str, path: Path) -> Case:
     values = {tensor.name: _array(onnx, tensor) for tensor in graph.initializer}
     values |= _numbered(onnx, folder, "input", [value.name for value in graph.input if value.name not in values])
     outputs = _numbered(onnx, folder, "output", [value.name for value in graph.output])
-    opset = max((entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")), default=99)
-    given = from_old_opset(op, {a.name: onnx.helper.get_attribute_value(a) for a in node.attribute}, opset)
-    tensors, attrs = by_position(op, [values[key] if key else None for key in node.input], given)
-    tolerance = _tolerance(folder.parent)
-    expected = tuple(
-        None if y is None else Expected(format_of(y), y.shape, y, _for(y, tolerance))
-        for y in map(outputs.get, node.output)
-    )
-    return Case(
-        op.name, tensors, attrs=as_in_onnx(op, attrs, len(node.output)), expected=expected, name=name, file=str(path)
+    versions = (entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx"))
+    stated = _stated_limits(folder.parent)
+    return onnx_case(
+        op,
+        [values[key] if key else None for key in node.input],
+        [(a.name, a.s.decode() if a.type == a.STRING else onnx.helper.get_attribute_value(a)) for a in node.attribute],
+        [None if y is None else _expected(y, stated) for y in map(outputs.get, node.output)],
+        max(versions, default=NEWEST_OPSET),
+        name=name,
+        file=str(path),
     )
 
 
-def _for(output: Array, tolerance: Tolerance) -> Tolerance:
-    """As ONNX's own runner compares: two bfloat16 ULP at least, and integers exactly."""
-    if format_of(output).name == "bfloat16":
-        return Tolerance(abs=tolerance.abs, rel=max(tolerance.rel, 2.0**-6))
-    return tolerance if format_of(output).is_float else Tolerance()
+def _expected(y: Array, stated: dict[str, float]) -> Expected:
+    """ONNX's runner lets an integer be off by `rtol` too, which would pass a wrong index."""
+    output = format_of(y)
+    return Expected(output, y.shape, y, onnx_tolerance(output, stated) if output.is_float else Tolerance())

@@ -1,16 +1,17 @@
 """The operator tests of ONNX Runtime Web and ONNX.js: `*.jsonc`."""
 
+from functools import partial
 from typing import Any
 
-from ..cases import Case, Expected, Fixture, Tolerance, parse_shape
+from ..cases import Case, Expected, Fixture, parse_shape
 from ..errors import near_miss, plain
 from ..ops import op_named
 from .document import Node
-from .operands import as_in_onnx, by_position, from_old_opset, respelt
+from .entry import Entry, attempt, attempt_all
+from .operands import NEWEST_OPSET, check_extras, onnx_case
 from .recipes import stated_recipe
 
-# Their runner allows an absolute error of 1e-3 or a ratio of 1.00001, and assumes this opset.
-_TOLERANCE = Tolerance(abs=1e-3, rel=1e-5)
+# Their runner assumes this one.
 _DEFAULT_OPSET = 7
 
 
@@ -25,13 +26,18 @@ def recognises(root: Node) -> bool:
     )
 
 
-def read(root: Node) -> list[Case]:
+def read(root: Node) -> list[Entry]:
     groups = [root] if isinstance(root.value, dict) else root.items()
-    return [_case(group, entry) for group in groups for entry in group["cases"].items()]
+    return [entry for group in groups for entry in attempt_all(root.file, group.name, partial(_group, group))]
+
+
+def _group(group: Node) -> list[Entry]:
+    named = [(" / ".join(filter(None, (group.name, entry.name))), entry) for entry in group["cases"].items()]
+    return [attempt(group.file, name, partial(_case, group, entry.labelled(name), name)) for name, entry in named]
 
 
 def _tensor(node: Node) -> Fixture | None:
-    node.others("data", "dims", "type")
+    node.only("data", "dims", "type")
     if node.get("data") is None and node.get("dims") is None:
         return None
     with node.blamed():
@@ -48,36 +54,37 @@ def _attributes(group: Node) -> dict[str, Any]:
     return attrs
 
 
-def _case(group: Node, entry: Node) -> Case:
-    name = " / ".join(named.text() for node in (group, entry) if (named := node.get("name")))
-    entry = entry.labelled(name)
-    extras = group.others("name", "operator", "attributes", "opset", "opsets", "cases") | entry.others(
-        "name", "inputs", "outputs"
-    )
-    attrs = _attributes(group)
+def _case(group: Node, entry: Node, name: str) -> Case:
+    extras = group.others("name", "operator", "attributes", "opset", "opsets", "cases")
+    extras |= entry.others("name", "inputs", "outputs")
+    attrs, (domain, opset) = _attributes(group), _opset(group)
     inputs, outputs = ([_tensor(node) for node in entry[side].items()] for side in ("inputs", "outputs"))
-    expected = tuple(
-        y and Expected(y.format, y.shape, y, _TOLERANCE if y.format.is_float else Tolerance()) for y in outputs
-    )
-    details: dict[str, Any] = {"name": name, "file": str(group.file), "extras": extras, "expected": expected}
-    op = op_named(group["operator"].text())
+    expected = tuple(Expected(y.format, y.shape, y, "onnx_web") if y else None for y in outputs)
+    details: dict[str, Any] = {"name": name, "file": str(group.file), "extras": extras}
+    operator = group["operator"].text()
+    # Microsoft's own ops mean what ONNX's of their names do. In other domains, such as the one for NHWC, they do not.
+    op = op_named(f"ai.onnx.{operator.removeprefix('ai.onnx.')}") if domain in ("", "com.microsoft") else None
     if op is None:
-        return Case(group["operator"].text(), tuple(filter(None, inputs)), attrs=attrs, **details)
-    if not op.inputs[-1].endswith("*") and len(inputs) > len(op.inputs):
-        details["notes"] = (
-            f"The file gives {len(inputs)} inputs; {op.name} takes {len(op.inputs)}, and the rest are ignored.",
-        )
-        inputs = inputs[: len(op.inputs)]
+        full_name = f"{domain}.{operator}".lstrip(".")
+        return Case(full_name, tuple(filter(None, inputs)), attrs=attrs, expected=expected, **details)
+    check_extras(entry, op, extras, "This format takes only a group's 'attributes', and has one tolerance.")
+    most = 3 if op.name == "tile" and opset < 6 else len(op.inputs)
+    if not op.inputs[-1].endswith("*") and len(inputs) > most:
+        # Some of ONNX.js's own files have a stray one. The stored outputs show whether it mattered.
+        details["notes"] = (f"The file gives {len(inputs)} inputs; {op.name} takes {most}, and the rest are ignored.",)
+        inputs = inputs[:most]
     with entry.blamed():
-        if len(own := dict(respelt(op, attrs.items()))) < len(attrs):
-            raise group["attributes"].error("an attribute appears twice, in two spellings. Keep one.")
-        tensors, attrs = by_position(op, inputs, from_old_opset(op, own, _opset(group)))
-    return Case(op.name, tensors, attrs=as_in_onnx(op, attrs, len(outputs)), **details)
+        return onnx_case(op, inputs, attrs.items(), expected, NEWEST_OPSET if domain else opset, **details)
 
 
-def _opset(group: Node) -> int:
+def _opset(group: Node) -> tuple[str, int]:
+    """The domain, which is empty for ONNX's own, and its version."""
     given = group.get("opset") or group.get("opsets")
     if given is None:
-        return _DEFAULT_OPSET
+        return "", _DEFAULT_OPSET
     first = given.items()[0] if isinstance(given.value, list) and given.value else given
-    return (first["version"] if isinstance(first.value, dict) else first).whole()
+    if not isinstance(first.value, dict):
+        return "", first.whole()
+    first.only("domain", "version")
+    domain = named.text() if (named := first.get("domain")) else ""
+    return "" if domain == "ai.onnx" else domain, first["version"].whole()

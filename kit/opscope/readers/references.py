@@ -1,12 +1,13 @@
 """`{"$ref": "#/fixtureArrays/NAME"}`, which points into its own file and nowhere else."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 from urllib.parse import unquote
 
 from .. import limits
-from ..errors import near_miss, plain
+from ..errors import OpscopeError, near_miss, plain
 from .document import Node
 
 
@@ -39,16 +40,23 @@ class References:
         size = cache(lambda name: _size(self._arrays[name].value))
         # A target may be a recipe, whose list is one more.
         with_lists = cache(lambda name: size(name) + sum(map(size, self._names_in(self._arrays[name]))))
-        parts = (case.get(key) for case in cases.items() for key in ("inputs", "outputs", "attrs") if self._arrays)
-        total = sum(with_lists(name) for part in parts if part for name in self._names_in(part))
+        parts = (
+            Node(part, cases.file)
+            for case in cases.items()
+            if self._arrays and isinstance(case.value, dict)
+            for key, part in case.value.items()
+            if plain(key) in ("inputs", "outputs", "attrs", "args")
+        )
+        total = sum(with_lists(name) for part in parts for name in self._names_in(part))
         with cases.blamed():
             limits.REFERENCED_VALUES.check(total, f"what its $refs stand for, {total:,} values in all,")
 
     def _names_in(self, holder: Node) -> Iterator[str]:
         """Where each `$ref` under a place ends up."""
         for node in holder.objects():
-            if (target := self.resolved(node)) is not node:
-                yield self._names[id(target)]
+            with suppress(OpscopeError):  # A broken one is the error of its own case.
+                if (target := self.resolved(node)) is not node:
+                    yield self._names[id(target)]
 
 
 def _size(value: Any) -> int:
