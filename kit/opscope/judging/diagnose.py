@@ -1,21 +1,24 @@
 """Tries the hypotheses in their order, and turns those that hold into findings."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, takewhile
 
 import numpy as np
 
 from .. import progress
 from ..formats import Array
-from . import dependence, fit
+from . import dependence
 from .causes import catalogue
 from .excuses import Excuses
 from .finding import Finding, finding_of
 from .noise import MULTIPLE
 from .suspect import Explanation, Fault, Suspect
 
-# A hypothesis with this gain ends the search. A later one replaces an earlier one only if it fits twice as well.
-_DECISIVE_GAIN, _BETTER = 16, 2
+# A hypothesis with the first gain ends the search, and one with the second ends it after its own kind.
+_PERFECT_GAIN, _DECISIVE_GAIN = 1000, 16
+# A later hypothesis replaces an earlier one only if it fits twice as well.
+_BETTER = 2
 # In float32, the bias of a long sum can pass for a small bug, so there a fit inside the noise must be closer.
 _GAIN_OVER_SUMS, _GAIN_OVER_BIASED_SUMS = 8, 100
 _GUESSES = ("summation_order", "rounding", "cancellation")
@@ -27,10 +30,26 @@ def _tried(suspect: Suspect, faults: Iterable[Fault]) -> Iterator[Explanation]:
         yield from fault(suspect)
 
 
-def _least_gain(excuses: Excuses) -> float:
-    if excuses.noise.unit.bits < 32:
-        return fit.LEAST_GAIN
-    return _GAIN_OVER_BIASED_SUMS if excuses.growth > MULTIPLE else _GAIN_OVER_SUMS
+def _best(suspect: Suspect, faults: Iterable[Fault], counts: Callable[[Explanation], bool]) -> Explanation | None:
+    """Of the explanations that `counts` lets through, the one with the highest gain."""
+    best, most = None, 0.0
+    for fault in faults:
+        for found in _tried(suspect, [fault]):
+            if counts(found) and found.gain and found.gain >= _BETTER * most:
+                best, most = found, found.gain
+            if most >= _PERFECT_GAIN:
+                break
+        if most >= _DECISIVE_GAIN:
+            break
+    return best
+
+
+def _is_no_bias_of_sums(excuses: Excuses, found: Explanation) -> bool:
+    if not found.gain or excuses.noise.unit.bits < 32:
+        return True
+    if excuses.growth > MULTIPLE:
+        return found.gain >= _GAIN_OVER_BIASED_SUMS and found.cause != "wrong_scale"
+    return found.gain >= _GAIN_OVER_SUMS
 
 
 def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
@@ -44,12 +63,9 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
         return found if reruns.persists(3) else None
     if is_plain and (noise.unit.bits >= 32 or not suspect.is_beyond):
         return None
-    best, persists, is_wide = None, reruns.persists(3), noise.unit.bits >= 32
-    for found in _tried(suspect, catalogue.logic_bugs(suspect) if persists else catalogue.SMALL_SCALES):
-        if found.gain and found.gain >= (_BETTER * best.gain if best and best.gain else _least_gain(excuses)):
-            best = found
-            if found.gain >= _DECISIVE_GAIN:
-                break
+    persists, is_wide = reruns.persists(3), noise.unit.bits >= 32
+    faults = catalogue.logic_bugs(suspect) if persists else catalogue.SMALL_SCALES
+    best = _best(suspect, faults, partial(_is_no_bias_of_sums, excuses))
     if best and reruns.persists() and (not is_wide or reruns.keeps_size()):
         return best
     if is_wide or suspect.is_beyond:
@@ -90,15 +106,13 @@ class _Claims:
 
     def search(self, faults: Iterable[Fault], scope: Array | bool = True) -> None:
         """Of the faults that would touch the whole output, only the best counts, and none once one has."""
-        best = None
-        for found in _tried(self.suspect, faults) if (self.open & scope).any() else ():
+
+        def counts(found: Explanation) -> bool:
             if found.gain is None:
                 self.add(found, scope)
-            elif not self.has_bug and found.gain >= (_BETTER * best.gain if best and best.gain else 0):
-                best = found
-            if (best and best.gain and best.gain >= _DECISIVE_GAIN) or not (self.open & scope).any():
-                break
-        if best:
+            return not self.has_bug
+
+        if best := _best(self.suspect, takewhile(lambda _: (self.open & scope).any(), faults), counts):
             self.add(best)
 
 

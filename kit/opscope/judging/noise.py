@@ -191,12 +191,19 @@ class Noise:
 
     @cached_property
     def refined_limit(self) -> Array:
-        """A formula's own steps may raise the tolerance fourfold. What they lose beyond that is worth a finding."""
-        return self._whole(
-            lambda cells: self.limit_at(
-                cells, at_least=np.minimum(self.formula_limit(cells), 4 * self._at(self.limit, cells))
+        """A formula's own steps may raise the tolerance fourfold, or to a typical cell's while that leaves two digits.
+
+        What they lose beyond that is worth a finding.
+        """
+        typical = np.median(self.limit.flat[:: 1 + self.limit.size // 4999]) if self.limit.size else 0
+
+        def refined(cells: Selection) -> Array:
+            most = np.fmax(
+                4 * self._at(self.limit, cells), np.fmin(typical, np.abs(self._at(self.values, cells)) / 100)
             )
-        )
+            return self.limit_at(cells, at_least=np.minimum(self.formula_limit(cells), most))
+
+        return self._whole(refined)
 
     def limit_for(self, output: Array) -> Array:
         """The tolerance, which is refined only for an output that the cheap estimate narrowly rejects."""

@@ -102,5 +102,5 @@ class Reruns:
     def keeps_size(self) -> bool:
         """Whether the errors also keep their size, which the bias of a long sum does not."""
         first = self.weighted(self._suspect.sample.signed)
-        slopes = (first @ self.weighted(cells.signed) / (first @ first) for cells in self.moved(_MOVED_RUNS))
-        return all(0.75 < slope < 1.5 for slope in slopes)
+        slopes = [first @ self.weighted(cells.signed) / (first @ first) for cells in self.moved(_MOVED_RUNS)]
+        return bool(np.std(slopes) < 1.5 * _MOVE * np.mean(slopes))

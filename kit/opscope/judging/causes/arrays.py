@@ -12,7 +12,7 @@ from ..suspect import Explanation, Suspect
 from . import precision, scale
 
 # The rms error that rounding may make, in unit roundoffs of the surrounding cells: of long sums, and of narrow steps.
-_MOST_LEVEL, _MOST_NARROW_LEVEL = 64, 2.5
+_MOST_LEVEL, _MOST_NARROW_LEVEL = 64, 1.75
 # How far over that level one cell may be.
 _MOST_OVER_LEVEL = 12
 

@@ -22,9 +22,12 @@ def _story(factor: float, meaning: str = "") -> str:
 
 
 def _is_no_rounding(suspect: Suspect, factor: float) -> bool:
-    """A kernel may round a constant to its dtype, so a factor that close to 1 is no bug."""
+    """A kernel may round a constant to its dtype, so a factor that close to 1 is no bug.
+
+    With no reruns, the roundings of a row's own sum cannot be told from a constant's.
+    """
     unit = suspect.noise.unit if suspect.noise and suspect.format.is_float else suspect.format
-    return abs(factor - 1) > 2.5 * unit.unit_roundoff * unit.is_float
+    return abs(factor - 1) > (1.5 if suspect.kernel else 2.5) * unit.unit_roundoff * unit.is_float
 
 
 def _slope(suspect: Suspect, direction: Array, residual: Array) -> tuple[float, float]:

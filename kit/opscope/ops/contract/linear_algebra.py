@@ -168,5 +168,7 @@ OPS = (
         ),
         samples=(sample("well conditioned", _dominant(3, 3)),),
         widens=False,
+        # The reference is an eigendecomposition in float64, which is itself several ULP off.
+        approximates_to=2.0**-50,
     ),
 )
