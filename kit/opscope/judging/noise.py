@@ -195,7 +195,8 @@ class Noise:
 
         What they lose beyond that is worth a finding.
         """
-        typical = np.median(self.limit.flat[:: 1 + self.limit.size // 4999]) if self.limit.size else 0
+        nonzero = self.limit[self.values != 0]
+        typical = np.median(nonzero[:: 1 + nonzero.size // 4999]) if nonzero.size else 0
 
         def refined(cells: Selection) -> Array:
             most = np.fmax(
