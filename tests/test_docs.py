@@ -76,7 +76,9 @@ def test_the_pytest_recipe_gives_each_status_its_outcome():
         test(flushed)
     with pytest.raises(pytest.xfail.Exception, match="subnormal"):
         test(replace(flushed, extras={"skipGpu": True}))
-    with pytest.raises(pytest.skip.Exception, match="Unknown op"):
+    with pytest.raises(pytest.skip.Exception, match="LSTM"):
+        test(replace(case, op="LSTM"))
+    with pytest.raises(AssertionError, match="Unknown op"):
         test(replace(case, op="no_such_op"))
 
 

@@ -124,13 +124,14 @@ def test_the_bundled_cases_keep_their_expectations(path):
 
 
 def test_without_a_version_the_added_keys_are_extras(path):
-    case = {"notes": 1, "layout": "NCHW", "inputs": {"x": {"dtype": "f32", "shape": [1], "data": [1]}}, "outputs": {}}
+    case = {"notes": 1, "library": "onnx", "inputs": {"x": {"dtype": "f32", "shape": [1], "data": [1]}}, "outputs": {}}
     path.write_text(json.dumps({"op": "relu", "cases": [case]}))
-    assert opscope.load(path)[0].extras == {"notes": 1, "layout": "NCHW"}
+    assert opscope.load(path)[0].extras == {"notes": 1, "library": "onnx"}
 
 
 def test_a_saved_failure_fails_again_in_the_same_way(path):
     result = opscope.run("mul", [1e-20, 2.0], 1e-20, device="numpy:ftz", tolerance=Tolerance(ulp=1))
+    path.unlink()
     save(result.case, path)
     (row,) = opscope.check(path, device="numpy:ftz").itertuples()
     assert (row.status, row.cause, row.max_ulp) == ("fail", "subnormal_flush", result.max_ulp)

@@ -140,8 +140,7 @@ class Reference:
                 # mpmath has one zero, so the sign of a zero, and of its reciprocal, comes from float64.
                 signless = ((high == 0) & (plain == 0)) | (np.isinf(high) & np.isinf(plain))
                 if self.op.elementwise:  # An angle is π or −π by the sign of a zero.
-                    signless |= reduce(np.logical_or, (x == 0 for x in self.call.widened())) & (
-                        np.abs(high - plain) > 1
-                    )
+                    has_zero = reduce(np.logical_or, (x == 0 for x in self.call.widened()))
+                    signless |= has_zero & ~np.isclose(high, plain, equal_nan=True)
                 self.values[index] = np.where(signless, plain, high)
                 self.residuals[index] = np.where(signless, 0.0, low)

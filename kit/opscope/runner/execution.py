@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 _REPEATS = 2
 # A Python kernel that takes longer than this runs only once.
-_REPEAT_SECONDS = 1.0
+_REPEAT_SECONDS = 10.0
 
 
 @dataclass(frozen=True, eq=False)
