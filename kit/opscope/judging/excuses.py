@@ -11,7 +11,7 @@ from ..formats import Array
 from ..ops.elementwise.record import Elementwise
 from ..ops.error_model import hypot
 from .comparison import Cells
-from .noise import MULTIPLE, flat_cells
+from .noise import MULTIPLE, SUM_SHARE, flat_cells
 from .orders import order_growth
 from .suspect import Explanation, Suspect
 
@@ -58,17 +58,19 @@ class Excuses:
     def _within_noise(self, cells: Cells) -> Array:
         return np.asarray(~cells.fails | (cells.error <= self.noise.limit_at(cells.selection, capped=False)))
 
+    @cached_property
+    def _second_order(self) -> Array | float:
+        """A sum that is far off matters even where the reference is flat, as a constant's variance is in its mean."""
+        nudge = min(self.growth * SUM_SHARE * self.noise.model.u * math.sqrt(self.suspect.most_terms), 0.1)
+        moves = self.noise.truth.sensitivity.moves_for(nudge) if self.op.stepwise and self.growth > MULTIPLE else None
+        return _MARGIN * np.abs(moves[self.suspect.index]) if moves else 0.0
+
     def _by_order(self, cells: Cells) -> Array:
         """The worst case alone would excuse real bugs in a long sum, so a real order must come near too."""
-        reach = np.minimum(
-            _MARGIN * self.growth * self.noise.sum_sigma(cells.selection), 2 * self.noise.worst_case(cells.selection)
-        )
-        return np.asarray(
-            cells.error
-            <= self.noise.limit_at(
-                cells.selection, capped=False, at_least=reach + MULTIPLE * self.noise.sigma(cells.selection)
-            )
-        )
+        noise, at = self.noise, cells.selection
+        reach = np.minimum(_MARGIN * self.growth * noise.sum_sigma(at), 2 * noise.worst_case(at))
+        reach = np.maximum(reach, self.suspect.at(self._second_order, cells)) + MULTIPLE * noise.sigma(at)
+        return np.asarray(cells.error <= noise.limit_at(at, capped=False, at_least=reach))
 
     def _of_sums(self) -> Iterator[Excuse]:
         magnitude = None if self.suspect.index else self.noise.truth.magnitude

@@ -36,6 +36,8 @@ def flat_cells(values: Any, shape: tuple[int, ...], cells: Selection) -> Any:
 
 def _run_of(view: Array, start: int, stop: int) -> Array:
     """As view.flat[start:stop], which is many times slower."""
+    if start >= stop:
+        return np.empty(0, view.dtype)
     inner = view.size // len(view)
     first, last = start // inner, (stop - 1) // inner
     if inner <= stop - start:
@@ -150,7 +152,10 @@ class Noise:
         assert self.spread
         magnitude = self.truth.magnitude if depth == math.inf and not self.index else None
         size = self._at(self.spread.sums if magnitude is None else magnitude, cells)
-        return np.asarray(np.minimum(self._at(self.spread.terms, cells), depth) * self._units[0] * size)
+        terms = self._at(self.spread.terms, cells)
+        # Measured terms are known by their root sum of squares, which their sum exceeds by at most √n.
+        size = size * np.sqrt(terms) if self.truth.op.stepwise else size
+        return np.asarray(np.minimum(terms, depth) * self._units[0] * size)
 
     @cached_property
     def _typical(self) -> float:

@@ -98,6 +98,10 @@ class Sensitivity:
         )
         return floats if smooth else [i for i in floats if i not in whole]
 
+    def moves_for(self, nudge: float) -> list[Array] | None:
+        """How far each output moves when the inputs are off by that share, which may be too much for a slope."""
+        return self._moves(self._nudged(self.movable, nudge, 0))
+
     def _note_narrow_step(self, operation: Operation) -> None:
         if self.narrow_step is None and operation.result.dtype == np.float32 and not _is_whole(operation.result):
             self.narrow_step = operation
