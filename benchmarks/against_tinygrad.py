@@ -64,7 +64,10 @@ def _speedups(tinygrad: Any, workload: Workload) -> dict[str, tuple[float, float
     """tinygrad's time over ours, by the wall and by the kernels, for `auto` and any `builtin` route."""
     trial, device = workload.trial(), find_device("wgpu")
     assert Judgement.of_run(trial.run(device), None).passed, workload.label
-    routes = ["auto", *(route.name for route in trial.routes(device) if route.name == "builtin" and not trial.op.is_exact)]
+    routes = [
+        "auto",
+        *(route.name for route in trial.routes(device) if route.name == "builtin" and not trial.op.is_exact),
+    ]
     with ExitStack() as stack:
         laps = {name: _own(stack.enter_context(resident(trial, name))) for name in routes}
         laps["peer"] = _peer(tinygrad, workload, trial)

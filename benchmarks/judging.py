@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 import timeit
 from collections.abc import Callable
 from functools import partial, wraps
@@ -31,6 +32,27 @@ def normal(*shape: int, std: float = 1, seed: int = 0) -> np.ndarray:
 
 def verdict(op: str | Function, *inputs: Any, **options: Any) -> str:
     return opscope.run(op, *inputs, **options).verdict
+
+
+def cost_of_judging(work: Function, kernel: Function, reference: Function) -> float:
+    """The time of `work(kernel)`, less that inside the kernel, over the reference's. It is a median of five turns."""
+    inside = 0.0
+
+    @wraps(kernel)
+    def timed(*inputs: Any) -> Any:
+        nonlocal inside
+        began = time.perf_counter()
+        output = kernel(*inputs)
+        inside += time.perf_counter() - began
+        return output
+
+    def turn() -> float:
+        nonlocal inside
+        inside = 0.0
+        whole = timeit.timeit(partial(work, timed), number=1)
+        return (whole - inside) / np.median(timeit.repeat(reference, number=1, repeat=3))
+
+    return float(np.median([turn() for _ in range(5)]))
 
 
 def time_built_in_ops() -> dict[str, float]:
@@ -81,10 +103,8 @@ def own_reference(reference: Function, arrays: list[np.ndarray], dtype: torch.dt
 
     said = verdict(counted, *inputs, route=fused)
     what = f"{reference.__name__} in {str(dtype).removeprefix('torch.')} ({said})"
-    # The time includes the kernel's own runs, as the user's wait does.
-    cost = ratio(
-        partial(verdict, reference, *inputs, route=fused), partial(reference, *(x.double() for x in inputs)), 3
-    )
+    wide = [x.double() for x in inputs]
+    cost = cost_of_judging(lambda kernel: verdict(reference, *inputs, route=kernel), fused, partial(reference, *wide))
     met = [
         show(f"Calls of the reference, {what}", calls, at_most=12),
         show(f"Time over one call of the reference, {what}", cost, at_most=12),
@@ -138,8 +158,11 @@ def first_cause(judge: Function, *inputs: Any, **options: Any) -> str:
 def failing_runs(op: str, reference: Function, inputs: list[np.ndarray], *kernels: Function) -> bool:
     met = []
     for kernel in kernels:
-        work = partial(first_cause, opscope.run, op, *inputs, route=kernel)
-        cause, cost = work(), ratio(work, lambda: reference(*(x.astype(np.float64) for x in inputs)), 3)
+
+        def work(route: Function) -> str:
+            return first_cause(opscope.run, op, *inputs, route=route)
+
+        cause, cost = work(kernel), cost_of_judging(work, kernel, lambda: reference(*(x.astype(float) for x in inputs)))
         what = f"Time over the reference's, {kernel.__name__} of {inputs[0].shape} ({cause})"
         met.append(show(what, cost, at_most=40) and cause != "unexplained")  # giving up early is not fast
     return all(met)

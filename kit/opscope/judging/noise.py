@@ -136,6 +136,10 @@ class Noise:
         if not self.spread:
             return np.asarray(self._at(self.limit, cells) / 3)
         unit = math.hypot(_WORKING_STEPS * self._units[0], self._units[1] * narrow)
+        if self.spread.steps is self.spread.sums and not np.ndim(terms := self.spread.terms):
+            return np.asarray(
+                self._at(self.spread.steps, cells) * math.hypot(unit, SUM_SHARE * self._units[0] * math.sqrt(terms))
+            )
         return hypot(self._at(self.spread.steps, cells) * unit, self.sum_sigma(cells))
 
     def least(self, cells: Selection) -> Array:
@@ -169,7 +173,7 @@ class Noise:
         if not self.spread:
             return np.asarray(np.maximum(self._at(self.limit, cells), 0 if at_least is None else at_least))
         y, spread, tiny = self._at(self.values, cells), self.spread, self.model.tiny
-        error = MULTIPLE * self.sigma(cells)
+        error = noise = MULTIPLE * self.sigma(cells)
         if self.output.bits == 64:  # The terms' size may overflow where the result does not.
             error = np.where(np.isfinite(error), error, MULTIPLE * self._units[0] * np.abs(y))
         if at_least is not None:
@@ -177,7 +181,7 @@ class Noise:
         if capped:
             error = np.minimum(error, _MOST_OF_VALUE * np.maximum(np.abs(y), self._typical))
         if self.depth:
-            unavoidable = MULTIPLE * self.sigma(cells, narrow=False) if self._units[1] else MULTIPLE * self.sigma(cells)
+            unavoidable = MULTIPLE * self.sigma(cells, narrow=False) if self._units[1] else noise
             known = np.maximum(unavoidable, self.worst_case(cells, self.depth))
             error = np.maximum(error, known, where=known < np.inf, out=np.array(error))
         if np.ndim(spread.most) or spread.most < np.inf:
@@ -186,8 +190,10 @@ class Noise:
         terms, gain = self._at(spread.terms, cells), self._at(spread.underflow, cells)
         narrow = self.unit.min_subnormal * (self.unit.bits == 16)
         lost = 2 * terms * tiny + 2 * np.sqrt(terms) * narrow
-        most = np.inf if self.flushes else np.maximum(lost, self._at(spread.steps, cells) / 16)
-        return self.model.allowance(y, error + np.fmin(lost * gain, most) + (2 * tiny + narrow))
+        if np.any(gain):
+            most = np.inf if self.flushes else np.maximum(lost, self._at(spread.steps, cells) / 16)
+            error = error + np.fmin(lost * gain, most)
+        return self.model.allowance(y, error + (2 * tiny + narrow))
 
     def formula_limit(self, cells: Selection) -> Array:
         """With a rounding after each step of the reference's own formula, which takes more runs of it to measure."""
@@ -212,9 +218,11 @@ class Noise:
         return self._whole(refined)
 
     def limit_for(self, output: Array) -> Array:
-        """The tolerance, which is refined only for an output that the cheap estimate narrowly rejects."""
+        """The tolerance, which is refined only for an output that the cheap estimate rejects."""
         if not (self.spread and self.truth.op.stepwise):
             return self.limit
+        flat = [x.reshape(-1) for x in (output, self.values, self.limit)]
         with np.errstate(all="ignore"):
-            worst = np.fmax.reduce(np.abs(widen(output) - self.values) / self.limit, None, initial=0)
-        return self.refined_limit if worst > 1 else self.limit
+            chunks = ([x[chunk] for x in flat] for chunk in progress.chunks("Comparing", output.size, _CHUNK))
+            fails = any((np.abs(widen(seen) - y) > limit).any() for seen, y, limit in chunks)
+        return self.refined_limit if fails else self.limit

@@ -30,7 +30,10 @@ class Reference:
         # A user's reference has run already, to give the outputs' shapes.
         known = [spec.values for spec in call.outputs if op.stepwise and spec.values is not None]
         self.returns_float32 = any(y.dtype == np.float32 for y in known)
-        self.values = self._settled(known or self.apply(op.reference, *call.widened()), self._notes)
+        inputs = [] if known else call.widened()
+        self.values = self._settled(known or self.apply(op.reference, *inputs), self._notes)
+        # Kept only until `spreads` has used them.
+        self._inputs = inputs if op.spread else []
         self._has_more_digits = call.outputs[0].format is not FLOAT64
         # A conversion's reference is exact already.
         if not op.is_exact and not self._has_more_digits and op.family != "convert":
@@ -56,9 +59,9 @@ class Reference:
         return self._settled(self.apply(self.op.reference, *inputs), [])
 
     def unrounded(self, inputs: Sequence[Array], watch: Watch | None = None) -> list[Array]:
-        """As float64, with each operation on the way shown to `watch`."""
+        """As float64, with each operation on the way shown to `watch`. The reference may change `inputs`."""
         assert self.op.stepwise
-        outputs = self.apply(self.op.stepwise, watch, *inputs) if watch else self.apply(self.op.reference, *inputs)
+        outputs = self.apply(self.op.stepwise, watch, *inputs)
         return [np.asarray(y, float).reshape(spec.shape) for y, spec in zip(outputs, self.call.outputs, strict=True)]
 
     def _settled(self, outputs: Sequence[Any], notes: list[str]) -> list[Array]:
@@ -87,7 +90,8 @@ class Reference:
         """For each output, the sizes that its noise follows: as the op states them, or else as measured."""
         if self.op.spread:
             values = self.values[0] if len(self.values) == 1 else tuple(self.values)
-            return self.apply(self.op.spread, values, *self.call.widened())
+            inputs, self._inputs = self._inputs, []
+            return self.apply(self.op.spread, values, *inputs or self.call.widened())
         return self.sensitivity.spreads if self.op.stepwise else ()
 
     @cached_property

@@ -18,10 +18,12 @@ from ..ops.operations import Operation, Watch
 if TYPE_CHECKING:
     from .reference import Reference
 
-_INPUT_RUNS, _STEP_RUNS, _SPARSE_ELEMENTS = 6, 16, 8
+_INPUT_RUNS, _STEP_RUNS, _SPARSE_ELEMENTS = 5, 16, 8
 # A step that a reference repeats more often than this is a long sum, which must not be kept in a narrow dtype.
 _SHORT_LOOP = 32
 _POOL = 65_521
+# A fused op often has one sum feed another, and only the longest is measured.
+_SUMS_IN_A_ROW = 2
 
 
 @cache
@@ -60,6 +62,7 @@ class Sensitivity:
 
     def _moves(self, inputs: list[Array], watch: Watch | None = None) -> list[Array] | None:
         """How far each output moves. Other inputs may lie outside the reference's domain."""
+        inputs = [x.copy() if x is base else x for x, base in zip(inputs, self.inputs, strict=True)]
         with suppress(Exception), np.errstate(all="ignore"):
             moves = [y - base for y, base in zip(self.truth.unrounded(inputs, watch), self.values, strict=True)]
             return [move if np.isfinite(move.sum()) else np.nan_to_num(move, posinf=0, neginf=0) for move in moves]
@@ -124,15 +127,19 @@ class Sensitivity:
                 squares[index] += move
         spreads = []
         for y, square, scale, is_whole in zip(self.values, squares, scales, whole, strict=True):
-            size = np.sqrt(square) * (scale / nudge / math.sqrt(_INPUT_RUNS))
-            # So few runs underrate some cells, so a low estimate is drawn toward that of its row, or of the whole.
-            pooled = square.mean(-1 if y.ndim and y.shape[-1] >= 8 else None, keepdims=True) if y.size else 0
-            pooled = np.sqrt(pooled) * (scale / nudge / math.sqrt(_INPUT_RUNS))
-            size = np.maximum(size, np.minimum(pooled, (2 if self._terms < 4 else 3.5) * size))
             # Whole numbers that move only in jumps come from floor, rounding or counting, which are exact.
-            size = np.zeros(()) if is_whole and self.movable else hypot(size, y)
-            spreads.append(Spread(size, size, self._terms))
+            size = np.zeros(()) if is_whole and self.movable else self._size(y, square, scale, nudge)
+            spreads.append(Spread(size, size, _SUMS_IN_A_ROW * self._terms))
         return spreads
+
+    def _size(self, y: Array, square: Array, scale: float, nudge: float) -> Array:
+        """The root sum of squares of each cell's value and terms. `square` sums its squared moves over `scale`."""
+        # So few runs underrate some cells, so a low estimate is drawn toward that of its row, or of the whole.
+        pooled = square.mean(-1 if y.ndim and y.shape[-1] >= 8 else None, keepdims=True) if y.size else 0
+        size = np.clip(pooled, square, (4 if self._terms < 4 else 12) * square, out=square)
+        np.sqrt(size, out=size)
+        size *= scale / nudge / math.sqrt(_INPUT_RUNS)
+        return hypot(size, y)
 
     @property
     def is_float32(self) -> bool:
@@ -153,7 +160,8 @@ class Sensitivity:
         x = inputs[largest] = np.array(inputs[largest], order="C")
         picked = np.unique(np.random.default_rng(0).integers(x.size, size=_SPARSE_ELEMENTS))
         x.flat[picked] = np.where(x.flat[picked] == 0, 2.0**-20, x.flat[picked] * (1 - 2.0**-8))
-        moves = self._moves(inputs, self._note_narrow_step) or self._moves(inputs) or ()
+        once = [one.copy() if one is x else one for one in inputs]
+        moves = self._moves(once, self._note_narrow_step) or self._moves(inputs) or ()
         share = max((np.count_nonzero(move) / move.size for move in moves if move.size), default=0)
         reach = -math.log1p(-share) * x.size / picked.size if share < 1 else x.size
         # In a chain of layers every weight reaches every cell, but no one sum is longer than a side of the matrix.

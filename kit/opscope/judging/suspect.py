@@ -276,7 +276,7 @@ class Suspect:
         progress.report("Looking for the cause")
         try:
             if watch:
-                return self.truth.unrounded(inputs, watch)[self.index]
+                return self.truth.unrounded([x.copy() for x in inputs], watch)[self.index]
             outputs = self.truth.apply((op or self.truth.op).reference, *inputs, op=op, **attrs)
             return np.asarray(outputs[self.index], float).reshape(self.shape)
         except Exception:  # A guess may be nonsense to the op, and a user's reference may raise anything.

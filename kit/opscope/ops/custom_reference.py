@@ -56,13 +56,16 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
         def call(*arguments: Any) -> Any:
             return called(in_precision(32 if any(x.dtype == np.float32 for x in widened) else 64), arguments, given)
 
-        arguments = [to_foreign(snapshot(np.asarray(x)), own) for x in widened]
+        arguments = [to_foreign(np.asarray(x), own) for x in widened]
         return returned_arrays(watched(call, arguments, own, watch) if watch else call(*arguments))
+
+    def on_copies(*widened: Array, **given: Any) -> tuple[Array, ...]:
+        return stepwise(None, *(snapshot(np.asarray(x)) for x in widened), **given)
 
     def infer(*specs: Spec, **given: Any) -> list[Spec]:
         floats = [spec.format for spec in specs if spec.format.is_float] + weights + [FLOAT32]
         with np.errstate(all="ignore"):
-            results = stepwise(None, *(widen(np.asarray(spec.values)) for spec in specs), **given)
+            results = on_copies(*(widen(np.asarray(spec.values)) for spec in specs), **given)
         by_kind = {"float": floats[0], "bool": FORMATS["bool"]}
         # A reference that ends with a cast to a narrow float states the output's dtype.
         formats = (
@@ -83,7 +86,7 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
         attributes=tuple(Attribute(name, "any") for name in attrs),
         kinds=ANY,
         infer=infer,
-        reference=lambda *widened, **given: stepwise(None, *widened, **given),
+        reference=on_copies,
         stepwise=stepwise,
         structure={name: p.default for name, p in list(signature_of(reference).parameters.items())[inputs:]},
         widens=False,

@@ -40,8 +40,10 @@ def _reference(logarithm: bool, x: Array, **attrs: Any) -> Array:
     if not x.size:
         return x
     if not logarithm:
-        powers = np.exp(shifted)
-        return rows.restore(powers / total(powers)[:, None])
+        # Positive terms cannot cancel, so a pairwise sum is enough.
+        powers = np.exp(shifted, order="C")
+        powers /= powers.sum(-1, keepdims=True)
+        return rows.restore(powers)
     # The maximum's own term is exactly 1, and log1p keeps what the others add to it.
     others = np.exp(shifted)
     others[np.arange(len(others)), as_float(shifted).argmax(-1)] -= 1
