@@ -8,8 +8,8 @@ import pytest
 
 import opscope
 from opscope import Tolerance
-from opscope.judging import Comparison, comparison, screen
 from opscope.devices import Tensor, replay, webgpu
+from opscope.judging import Comparison, comparison, screen
 from opscope.plans import Binding, Buffer, Pass, Plan
 
 TOLERANCES = [

@@ -54,7 +54,8 @@ def test_measured_noise_agrees_with_the_closed_form():
     stated, measured = (
         judgement_of(opscope.run(op, a, b, route=np.matmul)).execution.noise(0) for op in ("matmul", np.matmul)
     )
-    assert 0.7 < np.median(measured.limit / stated.limit) < 1.5
+    # Both factors of a term are nudged, and the count of terms is doubled: √2 for each.
+    assert np.median(measured.limit / stated.limit) == pytest.approx(2, rel=0.2)
     errors = (a[:, None] * b.T).cumsum(-1)[..., -1] - stated.values
     assert 0.4 < np.std(errors.ravel() / stated.sigma(slice(None))) < 1.2
 

@@ -1,5 +1,7 @@
 """Passes that were not earned, and calls that a kernel author would expect to work."""
 
+from functools import partial
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -143,3 +145,117 @@ def test_assert_close_takes_what_its_peers_take():
         opscope.assert_close((X,), (X, X))
     with pytest.raises(AssertionError, match=r"^wrong_scale"):
         opscope.assert_close(X * 1.001, X, rtol=1e-4)
+
+
+Y = RANDOM.standard_normal(X.shape).astype(np.float32)
+NARROW = Y.astype(ml_dtypes.bfloat16)
+
+
+def test_a_scalar_output_of_your_own_reference():
+    assert opscope.run(lambda x: (x * x).mean(), X, route=lambda x: (x * x).mean())
+    assert causes(opscope.run(lambda x: (x * x).mean(), X, route=lambda x: (x * x).sum())) == ["wrong_scale"]
+
+
+def test_a_mask_lends_its_size_to_no_other_cell():
+    masked = [np.where(X > 1, np.float32(-1e9), values) for values in (X, Y)]
+    assert opscope.compare(*masked).verdict == "wrong"
+
+
+def test_a_narrow_input_does_not_loosen_a_float32_output():
+    def step(weights, gradient):
+        return weights - 1e-3 * gradient
+
+    def squares(x):
+        return (x * x).mean(1)
+
+    weights = abs(X) + 1
+    assert opscope.run(step, weights, NARROW, route=lambda w, g: step(w, g.astype("f")))
+    assert opscope.run(step, weights, NARROW, route=lambda w, g: w - (g.astype("f") * 1e-3).astype(g.dtype))
+    for kernel in (lambda w, g: step(w, g.astype("f")[::-1]), lambda w, g: w.copy()):
+        assert opscope.run(step, weights, NARROW, route=kernel).verdict == "wrong"
+    assert opscope.run(squares, NARROW, route=lambda x: (x * x).astype("f").mean(1))
+    assert not opscope.run(squares, NARROW, route=lambda x: (x.astype("f") ** 2)[:, :-1].sum(1) / 512)
+
+
+def test_the_buffer_is_judged_whatever_is_returned_or_was_in_it():
+    def maximum(x, out):
+        np.maximum(out, x.max(1, keepdims=True), out=out)
+
+    assert not opscope.run("exp", X, inplace=True, route=lambda x: np.exp(x))
+    assert causes(opscope.run("exp", X, route=lambda x, out: np.exp(x))) == ["unwritten_output"]
+    assert causes(opscope.run("is_finite", X, route=lambda x, out: None)) == ["reads_output"]
+    assert causes(opscope.run("reduce_max", (X * 9).astype("i4") - 99, axes=[1], route=maximum)) == ["reads_output"]
+
+
+def test_the_wrong_side_of_a_comparison_is_no_rounding():
+    halves = np.round(X * 2) / 2
+    result = opscope.run(lambda x: np.where(x > 0.5, x, 0), halves, route=lambda x: np.where(x >= 0.5, x, 0))
+    assert result.verdict == "wrong"
+
+
+def test_a_factor_shows_even_where_the_op_magnifies_its_input():
+    x = np.arange(1000, 2000, dtype=np.float16)
+    assert not opscope.run(lambda x: np.sin(x), x, route=lambda x: (np.sin(x.astype("f")) * 0.85).astype("f2"))
+
+
+def test_what_tests_nothing_is_refused():
+    assert "each time" in error_of(opscope.run, lambda x: x * RANDOM.normal(1, 0.01, 512), X, route=np.copy)
+    assert "rounds to 0" in error_of(opscope.run, "mul", X * 1e-5, Y * 1e-5, dtype="float16", route=lambda a, b: a * 0)
+    twins = [opscope.fixture("normal", (8, 8)) for _ in range(2)]
+    assert "seed" in error_of(opscope.run, "sub", *twins, route=lambda a, b: b - a)
+    assert causes(opscope.run("cast", X, to="float8_e4m3fn", route=np.copy)) == ["wrong_dtype"]
+
+
+def test_keywords_and_counts_arrive_as_they_were_given():
+    def masked(x, count, is_causal=False):
+        return np.where(np.arange(512) < count, x, 0 * x)
+
+    assert not opscope.run(masked, NARROW, 257, route=lambda x, count: masked(x, 256))
+    assert "'is_causal'" in error_of(opscope.run, masked, X, 3, causal=True, route=lambda x, count, causal: x)
+    assert not opscope.run("cumsum", X, axis=1, route=partial(np.cumsum, axis=0))
+
+
+def test_pytorchs_compiled_functions_get_keywords_and_modules_keep_their_state():
+    torch = peer("torch")
+    attention, x = torch.nn.functional.scaled_dot_product_attention, torch.from_numpy(X[None, :, :32].copy())
+    assert opscope.run(attention, x, x, x, is_causal=True, route=attention)
+    assert not opscope.run(attention, x, x, x, is_causal=True, route=lambda q, k, v: attention(q, k, v))
+    assert opscope.run("softmax", x, dim=1, route=torch.softmax)
+    norm = torch.nn.BatchNorm1d(32)
+    assert opscope.run(norm, x[0], route=norm) and not norm.running_mean.any()
+    assert "is a class" in error_of(opscope.run, torch.nn.GELU, x, route=torch.relu)
+    assert "lazy" in error_of(opscope.run, torch.nn.LazyLinear(4), x, route=torch.relu)
+
+
+@pytest.mark.parametrize(
+    ("op", "inputs", "options", "kernel"),
+    [
+        ("gather", [X[:4, :4], np.array([0, -1])], {}, lambda a, i: np.take(a, i, 0, mode="clip")),
+        (lambda x, g: g * (x > 0), [X[:4, :16], Y[:4, :16]], {}, lambda x, g: g * (x >= 0)),
+        ("matmul", [X[None, :4, :5], Y[None, :5, :6]], {}, lambda a, b: a @ b[:1]),
+        ("reduce_max", [X[:4, :4]], {"axes": [1]}, lambda x: x.max(1, keepdims=True, initial=-1e9)),
+    ],
+)
+def test_a_hunt_meets_the_example_ties_batches_and_masked_rows(op, inputs, options, kernel):
+    assert opscope.hunt(op, *inputs, route=kernel, sizes=[4], **options).failures
+
+
+def test_a_sweep_is_as_strict_as_a_run():
+    def truncating(x):
+        return (np.exp(x.astype("f")).view("u4") >> 16).astype("u2").view(x.dtype)
+
+    assert not opscope.exhaust("exp", dtype="bfloat16", between=(-10, 10), route=truncating)
+    assert "wrong_dtype" in error_of(opscope.exhaust, "neg", dtype="int8", route=lambda x: (-x).astype("f"))
+    assert not opscope.exhaust("exp", dtype="float16", between=(20, 30), route=lambda x: x * np.inf)
+
+
+def test_no_private_value_reaches_a_file(tmp_path):
+    table, pairs = np.zeros((4, 4), np.float32), [("tile", 2), ("token", "SECRET")]
+    table[:, 2:] = 987654
+    result = opscope.run("exp", table[:, :2], route=lambda x: x * dict(pairs)["tile"])
+    assert "987654" not in opscope.save(result.case, tmp_path / "case.json").read_text()
+    assert "private" in error_of(opscope.export_test, result, tmp_path / "test_a.py")
+    bound = opscope.run("exp", X[:2, :2], route=partial(lambda x, **options: x * options["tile"], **dict(pairs)))
+    assert "private" in error_of(opscope.export_test, bound, tmp_path / "test_b.py")
+    opscope.export_test(opscope.run("exp", table[:, :2], route=np.copy), tmp_path / "test_c.py")
+    assert "987654" not in (tmp_path / "test_c.py").read_text()

@@ -9,8 +9,6 @@ from .shapes import Shape, check_size, parse_shape, shape_text
 from .tolerance import Tolerance, ToleranceSpec
 
 __all__ = [
-    "Tolerance",
-    "ToleranceSpec",
     "KINDS",
     "LAYOUTS",
     "Case",
@@ -18,6 +16,8 @@ __all__ = [
     "Fixture",
     "Input",
     "Shape",
+    "Tolerance",
+    "ToleranceSpec",
     "as_array",
     "check_size",
     "fixture",

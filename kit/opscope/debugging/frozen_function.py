@@ -15,6 +15,7 @@ import numpy as np
 
 from ..errors import OpscopeError
 from ..formats import Format
+from ..ops.custom import signature_of
 from .spelling import input_source, literal
 
 # How code reaches into a value: `config["tile"].rows` is ("tile", _Field("rows")). Taking it whole is ().
@@ -60,6 +61,13 @@ def _holds_text(value: Any) -> bool:
     if isinstance(value, Mapping | list | tuple):
         return any(map(_holds_text, value.values() if isinstance(value, Mapping) else value))
     return isinstance(value, str | bytes)
+
+
+def _private(what: str) -> OpscopeError:
+    return OpscopeError(
+        f"The kernel takes {what}, and its text may be private. Read its entries by "
+        "literal keys, or put the kernel in a module, which the test then imports."
+    )
 
 
 def _lambda_source(function: FunctionType) -> str:
@@ -118,6 +126,9 @@ class Definitions:
         elif isinstance(value, FunctionType):
             self._copy(name, value)
         elif isinstance(value, partial):
+            named = signature_of(value.func).parameters
+            if unnamed := [key for key, item in value.keywords.items() if key not in named and _holds_text(item)]:
+                raise _private(f"the keyword {unnamed[0]} without naming it")
             arguments = [self.add(value.func, f"{name}_function")]
             arguments += [self._spelt(item, _WHOLE, f"an argument of {name}") for item in value.args]
             arguments += [f"{key}={self._spelt(item, _WHOLE, key)}" for key, item in value.keywords.items()]
@@ -160,14 +171,11 @@ class Definitions:
                 "Use it from a plain function in a module, and run that function."
             )
         is_whole = () in uses or bool(fields)
+        if is_whole and _holds_text(value):
+            raise _private(f"the {'dict' if isinstance(value, Mapping) else 'sequence'} in {name} whole")
         if not isinstance(value, Mapping):
             items = [part(i, x, is_whole) if is_whole or i in firsts else "None" for i, x in enumerate(value)]
             return f"[{', '.join(items)}]" if isinstance(value, list) else f"({', '.join(items)}{',' * bool(items)})"
-        if is_whole and _holds_text(value):
-            raise OpscopeError(
-                f"The kernel takes the dict in {name} whole, and its text may be private. Read its entries by "
-                "literal keys, or put the kernel in a module, which the test then imports."
-            )
         pairs = (
             f"{self._spelt(k, _WHOLE, name)}: {part(k, value[k], is_whole)}" for k in value if is_whole or k in firsts
         )

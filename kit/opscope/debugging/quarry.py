@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..cases import Case, Input, Shape, fixture
+from ..cases import Case, Fixture, Input, Shape, fixture
 from ..formats import Format, convert, format_of
 from ..ops import Op
 from ..runner.dimensions import Dimension, dimensions_of, fits, resized
@@ -15,7 +15,7 @@ from ..runner.dimensions import Dimension, dimensions_of, fits, resized
 # Around vector and workgroup widths, and past the 65,535 workgroups of one dimension.
 SIZES = (0, 1, 2, 3, 4, 5, 8, 15, 16, 17, 32, 63, 64, 65, 128, 255, 256, 257, 1024, 1027, 4099, 65_540)
 WHOLE, NORMAL = "whole numbers", "normal"
-_SPECIAL = {"masked": (-math.inf,), "special": (math.nan, math.inf, -0.0)}
+_SPECIAL = {"some zeros": (0.0,), "masked": (-math.inf,), "special": (math.nan, math.inf, -0.0)}
 _MOST_ELEMENTS = 1 << 21
 _LONG = 2000
 _MOST_WORK = 1 << 26
@@ -91,6 +91,10 @@ def _filled(op: Op, base: Case, shapes: Sequence[Shape], values: str, seed: int)
             inputs.append(fixture(kind, shape, dtype=own, seed=seed + i, **params))
             if own.is_float and values in _SPECIAL:
                 inputs[-1] = _sprinkled(inputs[-1], _SPECIAL[values])
+            if own.is_float and values == "some zeros":  # A zero must meet other inputs that are not.
+                inputs[-1] = np.roll(np.asarray(inputs[-1]), i * (1 + math.prod(shape) // 2))
+            if own.is_float and values == "very negative" and op.selects:  # It must be under any finite start.
+                inputs[-1] = fixture("uniform", shape, dtype=own, seed=seed + i, low=own.min, high=own.min / 2)
     return replace(base, inputs=tuple(inputs), expected=(), name="", file="", notes=())
 
 
@@ -114,6 +118,8 @@ def attempts(op: Op, base: Case, sizes: Sequence[int], takes: Any, seed: int) ->
     together = [resized(own, spread(choice, dimensions)) for choice in _TOGETHER]
     small = [resized(own, spread(choice[::-1][-len(dimensions) :], dimensions)) for choice in _BESIDE]
     rows = {"the example's shape": [own], "odd sizes": [together[0], small[0]], "even sizes": [together[1], small[1]]}
+    if not all(isinstance(x, Fixture) and x.kind != "values" for x in base.inputs):
+        yield Attempt(base, "as given", "the example's shape", "as given")
     for number, (row, choices) in enumerate(rows.items()):
         for values in (WHOLE, *_recipes(format_of(base.inputs[0].dtype)))[: 2 if number == 2 else None]:
             if case := first_taken(choices, values):

@@ -16,6 +16,7 @@ from ..errors import OpscopeError, printable
 from ..files import begins, write_atomically
 from ..formats import format_of
 from ..ops.custom import Function
+from ..plans.view import without_gaps
 from ..readers.saving import saved_bytes
 from ..runner.execution import Execution
 from ..runner.result import Result, judgement_of
@@ -108,7 +109,8 @@ def _input(x: Any, tensor: Tensor, laid_out: bool) -> str:
     if laid_out or isinstance(x, Fixture) or x.flags.c_contiguous:
         return input_source(x)
     size, view = format_of(x).size, tensor.view
-    storage, strides = f"np.asarray({input_source(tensor.storage)})", tuple(stride * size for stride in view.strides)
+    storage = f"np.asarray({input_source(without_gaps(tensor.storage, view))})"
+    strides = tuple(stride * size for stride in view.strides)
     return f"np.lib.stride_tricks.as_strided({storage}[{view.offset}:], {view.shape}, {strides})"
 
 

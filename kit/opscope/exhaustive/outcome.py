@@ -47,7 +47,7 @@ class Exhaustion:
         self._title = f"{op} on {sum(len(binade.codes) for binade in binades):,} {source} values"
         owners = " and ".join(dict.fromkeys(whose(runner.route) for runner in runners))
         self._title += f", by {owners} kernel{'s' * (len(runners) > 1)}"
-        self._tested = any(not math.isnan(one.tally.reference) for found in judged for one in found)
+        self._tested = any(math.isfinite(one.tally.output) or one.tally.max_ulp for found in judged for one in found)
         self._runs = [
             [_row(runner, binade, *one, source) for binade, one in zip(binades, found, strict=True)]
             for runner, found in zip(runners, judged, strict=True)
@@ -62,7 +62,7 @@ class Exhaustion:
 
     @property
     def passed(self) -> bool:
-        """Whether every value is within the tolerance, and some have a reference other than NaN."""
+        """Whether every value is within the tolerance, and some have a finite result."""
         return self._tested and not any(row["failures"] for rows in self._runs for row in rows)
 
     def __bool__(self) -> bool:

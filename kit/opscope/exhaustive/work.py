@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..cases import ToleranceSpec
+from ..cases import Tolerance, ToleranceSpec
 from ..devices import find_device
-from ..errors import UnsupportedError
+from ..errors import OpscopeError, UnsupportedError
 from ..formats import Array, Format, format_of
 from ..judging import Comparison
 from ..ops.route import MANY
@@ -120,10 +120,20 @@ def measure(recipe: Recipe, runners: Sequence[Runner], parts: Sequence[Part]) ->
         bits = format_of(run.outputs[0]).to_bits(run.outputs[0])
         tallies = next((known for other, known in judged if np.array_equal(bits, other)), None)
         if tallies is None:
-            tallies = _tallies(Judgement.of_one(run, recipe.tolerance).comparisons[0], parts)
+            tallies = _tallies(_comparison(Judgement.of_one(run, recipe.tolerance)), parts)
             judged.append((bits, tallies))
         found.append([replace(tally, adapters=(run.device.description,)) for tally in tallies])
     return found
+
+
+def _comparison(judgement: Judgement) -> Comparison:
+    """A trap or a bias fails no cell by its size, so there every cell that is not exact counts."""
+    comparison, run = judgement.comparisons[0], judgement.execution
+    if not run or not run.may_be_faulty or judgement.failures or judgement.passed:
+        return comparison
+    if run.traps:
+        raise OpscopeError(f"{judgement.causes[0].cause}: {judgement.causes[0].message}", field="route")
+    return replace(comparison, tolerance=Tolerance())
 
 
 def _tallies(comparison: Comparison, parts: Sequence[Part]) -> list[Tally]:

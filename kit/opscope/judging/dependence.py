@@ -132,7 +132,7 @@ def _difference(suspect: Suspect, position: int, axis: int, index: int, probe: P
         return None
     name, shape = suspect.names[position], suspect.inputs[position].shape
     verb, cause = "also follows" if is_extra else "ignores", "wrong_dependence"
-    operations = suspect.truth.sensitivity.operations if suspect.truth.op.stepwise else ()
+    operations = suspect.truth.formula_noise.operations if suspect.truth.op.stepwise else ()
     masks = any(one.name in _MASKS or np.isinf(one.result).any() for one, _ in operations)
     for output_axis, (odd, right) in enumerate(zip(_lines(cells), _lines(seen.should), strict=True)):
         if cells.shape[output_axis] != shape[axis] or odd[-1] - odd[0] >= odd.size or odd.size == shape[axis]:

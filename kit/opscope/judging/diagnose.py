@@ -66,15 +66,20 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
     persists, is_wide = reruns.persists(3), noise.unit.bits >= 32
     faults = catalogue.logic_bugs(suspect) if persists else catalogue.SMALL_SCALES
     best = _best(suspect, faults, partial(_is_no_bias_of_sums, excuses))
+    # Where the op magnifies any change of its inputs, no error stays. But no rounding is a factor this far from 1.
+    if not best and not persists and np.median(sample.relative) > 8 * noise.unit.unit_roundoff and not is_wide:
+        return next(_tried(suspect, catalogue.FREE_SCALE), None) or _too_noisy(suspect, excuses)
     if best and reruns.persists() and (not is_wide or reruns.keeps_size()):
         return best
-    if is_wide or suspect.is_beyond:
-        return None
-    if persists and excuses.is_biased:
+    if not is_wide and not suspect.is_beyond and persists and (excuses.is_biased or excuses.is_float32_and_off):
         story = "the error is small, but it is no rounding noise: it stays as it is when the inputs move"
         unknown = Explanation("unexplained", np.ones(suspect.shape, bool), story, "Look for a pattern in the heatmap.")
         return next(dependence.explain(suspect), unknown)
-    if not excuses.is_above_noise(refined=False):
+    return _too_noisy(suspect, excuses)
+
+
+def _too_noisy(suspect: Suspect, excuses: Excuses) -> Explanation | None:
+    if excuses.noise.unit.bits >= 32 or suspect.is_beyond or not excuses.is_above_noise(refined=False):
         return None
     return next((one for one in _tried(suspect, catalogue.too_much_noise(suspect, excuses)) if one.gain), None)
 

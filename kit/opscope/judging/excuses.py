@@ -62,7 +62,10 @@ class Excuses:
     def _second_order(self) -> Array | float:
         """A sum that is far off matters even where the reference is flat, as a constant's variance is in its mean."""
         nudge = min(self.growth * SUM_SHARE * self.noise.model.u * math.sqrt(self.suspect.most_terms), 0.1)
-        moves = self.noise.truth.sensitivity.moves_for(nudge) if self.op.stepwise and self.growth > MULTIPLE else None
+        if not self.op.stepwise or self.growth <= MULTIPLE:
+            return 0.0
+        sensitivity = self.noise.truth.sensitivity
+        moves = sensitivity.moves(sensitivity.nudged(sensitivity.movable, nudge, 0))
         return _MARGIN * np.abs(moves[self.suspect.index]) if moves else 0.0
 
     def _by_order(self, cells: Cells) -> Array:
@@ -109,7 +112,7 @@ class Excuses:
 
     def _formula_limit(self, cells: Cells) -> Array:
         if not self.noise.spread:
-            return np.asarray(self.suspect.at(self.noise.truth.sensitivity.formula_limits[self.suspect.index], cells))
+            return np.asarray(self.suspect.at(self.noise.truth.formula_noise.limits[self.suspect.index], cells))
         return self.noise.limit_at(cells.selection, capped=False, at_least=self.noise.formula_limit(cells.selection))
 
     @cached_property
@@ -140,8 +143,15 @@ class Excuses:
             story = "the error is what rounding makes at the size of the cells around these"
             yield Excuse("rounding", self._by_neighbours, story, "")
 
+    def _is_at_exact_jumps(self) -> bool:
+        """Whether most wrong cells took the other side of a comparison that has no rounding to blame."""
+        sample, jumps = self.suspect.sample, self.noise.truth.formula_noise.exact_jumps[self.suspect.index]
+        return bool(np.mean((self.suspect.at(jumps, sample) > sample.error / 2)[sample.fails]) > 0.5)
+
     @cached_property
     def all(self) -> list[Excuse]:
+        if self.op.stepwise and self.suspect.is_beyond and self._is_at_exact_jumps():
+            return []
         found = list(self._of_sums()) if self.noise.spread else []
         if isinstance(record := self.op.structure, Elementwise) and record.cancels and self.suspect.format.is_float:
             found += self._of_activation(record)
@@ -174,6 +184,19 @@ class Excuses:
             return all(np.mean(first * other) > max(most**2, 0.2 * np.mean(first**2)) for other in later)
 
         return bool(suspect.reruns.persists()) and holds(False) and (not self.op.stepwise or holds(True))
+
+    @cached_property
+    def is_float32_and_off(self) -> bool:
+        """Whether a float32 output of narrow inputs has no narrow rounding to blame: nearly all its error stays."""
+        suspect, noise, sample = self.suspect, self.noise, self.suspect.sample
+        if not self.op.stepwise or suspect.format.bits <= noise.unit.bits or noise.truth.sensitivity.wide:
+            return False
+        errors = suspect.reruns.weighted(sample.signed)
+        wide = suspect.reruns.weighted(noise.sigma(sample.selection, narrow=False))
+        later = (suspect.reruns.weighted(cells.signed) for cells in suspect.reruns.moved(8))
+        return _rms(errors) > _MARGIN * MULTIPLE * _rms(wide) and all(
+            _rms(other - errors) < _rms(errors) / 2 for other in later
+        )
 
     def is_above_noise(self, *, refined: bool) -> bool:
         """Whether the errors, also in further runs, are larger than correct rounding makes."""

@@ -51,8 +51,6 @@ def gain(cells: Cells, predicted: Array, slack: Array, wrong: Array) -> float:
 def luck(cells: Cells, predicted: Array) -> float:
     """The odds that a false prediction comes as close to these wrong cells. Equal values count once."""
     seen = cells.output.astype(float)
-    grain = (
-        0.5 if np.array_equal(seen, np.trunc(seen)) and not cells.format.is_float else cells.format.spacing(seen) / 2
-    )
+    grain = np.maximum(cells.format.spacing(seen), np.array_equal(seen, np.trunc(seen))) / 2
     chances = np.fmin((distance(cells, predicted) + grain) / distance(cells, cells.reference), 1)
     return float(np.where(seen != 0, chances, 1)[np.unique(seen, return_index=True)[1]].prod())

@@ -197,7 +197,7 @@ class Noise:
 
     def formula_limit(self, cells: Selection) -> Array:
         """With a rounding after each step of the reference's own formula, which takes more runs of it to measure."""
-        measured = self._at(self.truth.sensitivity.formula_limits[self.index], cells)
+        measured = self._at(self.truth.formula_noise.limits[self.index], cells)
         return np.asarray(np.maximum(MULTIPLE * self.sigma(cells), hypot(MULTIPLE * self.sum_sigma(cells), measured)))
 
     @cached_property

@@ -13,6 +13,7 @@ from ..formats import FLOAT64, Array, convert, widen
 from ..ops.error_model import Spread
 from ..ops.op import Call, Op, as_tuple
 from ..ops.operations import Watch
+from .formula_noise import FormulaNoise
 from .sensitivity import Sensitivity
 
 # The most terms for which a float64 output gets a reference wider than float64.
@@ -84,6 +85,10 @@ class Reference:
     @cached_property
     def sensitivity(self) -> Sensitivity:
         return Sensitivity(self)
+
+    @cached_property
+    def formula_noise(self) -> FormulaNoise:
+        return FormulaNoise(self.sensitivity)
 
     @cached_property
     def spreads(self) -> Sequence[Spread]:

@@ -1,8 +1,6 @@
-"""How a reference's cells depend on its inputs and on its own steps, measured by nudging them."""
+"""How a reference's cells depend on its inputs, measured by nudging them."""
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -13,14 +11,13 @@ from .. import progress
 from ..errors import OpscopeError
 from ..formats import FLOAT32, Array, Format
 from ..ops.error_model import Spread, hypot
+from ..ops.exact import finite_magnitudes
 from ..ops.operations import Operation, Watch
 
 if TYPE_CHECKING:
     from .reference import Reference
 
-_INPUT_RUNS, _STEP_RUNS, _SPARSE_ELEMENTS = 5, 16, 8
-# A step that a reference repeats more often than this is a long sum, which must not be kept in a narrow dtype.
-_SHORT_LOOP = 32
+_INPUT_RUNS, _SPARSE_ELEMENTS = 6, 8
 _POOL = 65_521
 # A fused op often has one sum feed another, and only the longest is measured.
 _SUMS_IN_A_ROW = 2
@@ -60,7 +57,7 @@ class Sensitivity:
         # The reference's first step in float32, where it has one.
         self.narrow_step: Operation | None = None
 
-    def _moves(self, inputs: list[Array], watch: Watch | None = None) -> list[Array] | None:
+    def moves(self, inputs: list[Array], watch: Watch | None = None) -> list[Array] | None:
         """How far each output moves. Other inputs may lie outside the reference's domain."""
         inputs = [x.copy() if x is base else x for x, base in zip(inputs, self.inputs, strict=True)]
         with suppress(Exception), np.errstate(all="ignore"):
@@ -68,12 +65,27 @@ class Sensitivity:
             return [move if np.isfinite(move.sum()) else np.nan_to_num(move, posinf=0, neginf=0) for move in moves]
         return None
 
-    def _nudged(self, positions: list[int], size: float, seed: int) -> list[Array]:
+    @cached_property
+    def wide(self) -> list[int]:
+        """The inputs with more digits than `unit`, where an output has too. Those must keep their digits."""
+        call, bits = self.truth.call, self.unit.mantissa_bits
+        if not any(y.format.mantissa_bits > bits for y in call.outputs):
+            return []
+        return [i for i in self.movable if call.specs[i].format.mantissa_bits > bits]
+
+    def _share(self, own: Format) -> float:
+        """The noise of values in that format, as a share of that of values in `unit`."""
+        if not self.wide or own.mantissa_bits <= self.unit.mantissa_bits:
+            return 1.0
+        return min(1.0, own.unit_roundoff * (2 + math.sqrt(self._terms)) / self.unit.unit_roundoff)
+
+    def nudged(self, positions: list[int], size: float, seed: int, *, by_format: bool = False) -> list[Array]:
         """Those inputs, each value moved by a relative `size` (rms). Values that stayed within ±1 still do."""
         inputs = list(self.inputs)
         for i in positions:
             flat, moved = inputs[i].reshape(-1), np.empty(inputs[i].shape)
-            factors = uniform((min(flat.size, _POOL),), 31 * seed + i) * (size * math.sqrt(3)) + 1
+            own = size * (self._share(self.truth.call.specs[i].format) if by_format else 1)
+            factors = uniform((min(flat.size, _POOL),), 31 * seed + i) * (own * math.sqrt(3)) + 1
             for start in range(0, flat.size, _POOL):
                 np.multiply(
                     flat[start : start + _POOL],
@@ -94,16 +106,19 @@ class Sensitivity:
         """The inputs that are measurements. Whole numbers may be indices or masks, which a nudge would break."""
         floats = [i for i, x in enumerate(self.inputs) if x.dtype.kind == "f" and x.size]
         whole = [i for i in floats if _is_whole(self.inputs[i])]
-        moves = self._moves(self._nudged(whole, 2.0**-30, 0)) if whole else []
+        moves = self.moves(self.nudged(whole, 2.0**-30, 0)) if whole else []
         sizes = (np.abs(np.nan_to_num(y, posinf=0, neginf=0)).max(initial=1) for y in self.values)
         smooth = moves is not None and all(
             np.abs(move).max(initial=0) < size / 4096 for move, size in zip(moves, sizes, strict=False)
         )
         return floats if smooth else [i for i in floats if i not in whole]
 
-    def moves_for(self, nudge: float) -> list[Array] | None:
-        """How far each output moves when the inputs are off by that share, which may be too much for a slope."""
-        return self._moves(self._nudged(self.movable, nudge, 0))
+    def differs(self, moves: list[Array] | None, share: float) -> bool:
+        """Whether the reference refused, or some cell moved by more than that share of its output's largest."""
+        pairs = zip(moves or (), self.values, strict=False)
+        return moves is None or any(
+            (np.abs(move) > share * finite_magnitudes(y).max(initial=0)).any() for move, y in pairs
+        )
 
     def _note_narrow_step(self, operation: Operation) -> None:
         if self.narrow_step is None and operation.result.dtype == np.float32 and not _is_whole(operation.result):
@@ -120,13 +135,16 @@ class Sensitivity:
         squares, whole = [np.zeros(y.shape) for y in self.values], [_is_whole(y) for y in self.values]
         for run in range(_INPUT_RUNS if self.movable else 0):
             progress.report("Measuring the noise", run / _INPUT_RUNS)
-            for index, move in enumerate(self._moves(self._nudged(self.movable, nudge, run)) or ()):
+            for index, move in enumerate(self.moves(self.nudged(self.movable, nudge, run, by_format=True)) or ()):
                 whole[index] = whole[index] and _is_whole(move)
                 move /= scales[index]
                 move *= move
                 squares[index] += move
         spreads = []
-        for y, square, scale, is_whole in zip(self.values, squares, scales, whole, strict=True):
+        for spec, y, square, scale, is_whole in zip(
+            self.truth.call.outputs, self.values, squares, scales, whole, strict=True
+        ):
+            y = y * self._share(spec.format) if self.wide else y
             # Whole numbers that move only in jumps come from floor, rounding or counting, which are exact.
             size = np.zeros(()) if is_whole and self.movable else self._size(y, square, scale, nudge)
             spreads.append(Spread(size, size, _SUMS_IN_A_ROW * self._terms))
@@ -136,7 +154,7 @@ class Sensitivity:
         """The root sum of squares of each cell's value and terms. `square` sums its squared moves over `scale`."""
         # So few runs underrate some cells, so a low estimate is drawn toward that of its row, or of the whole.
         pooled = square.mean(-1 if y.ndim and y.shape[-1] >= 8 else None, keepdims=True) if y.size else 0
-        size = np.clip(pooled, square, (4 if self._terms < 4 else 12) * square, out=square)
+        size = np.asarray(np.clip(pooled, square, (4 if self._terms < 4 else 12) * square))
         np.sqrt(size, out=size)
         size *= scale / nudge / math.sqrt(_INPUT_RUNS)
         return hypot(size, y)
@@ -161,84 +179,16 @@ class Sensitivity:
         picked = np.unique(np.random.default_rng(0).integers(x.size, size=_SPARSE_ELEMENTS))
         x.flat[picked] = np.where(x.flat[picked] == 0, 2.0**-20, x.flat[picked] * (1 - 2.0**-8))
         once = [one.copy() if one is x else one for one in inputs]
-        moves = self._moves(once, self._note_narrow_step) or self._moves(inputs) or ()
+        moves = self.moves(once, self._note_narrow_step) or self.moves(inputs) or ()
         share = max((np.count_nonzero(move) / move.size for move in moves if move.size), default=0)
-        reach = -math.log1p(-share) * x.size / picked.size if share < 1 else x.size
-        # In a chain of layers every weight reaches every cell, but no one sum is longer than a side of the matrix.
-        return max(1, min(reach, x.size / min(*x.shape[:2], cells, x.size)))
-
-    @cached_property
-    def operations(self) -> list[tuple[Operation, int]]:
-        """The reference's steps, each with the number of its passes. There are none where it cannot be watched."""
-        first: dict[Hashable, Operation] = {}
-        passes: Counter[Hashable] = Counter()
-
-        def watch(operation: Operation) -> None:
-            first.setdefault(operation.site, operation)
-            passes[operation.site] += 1
-
-        def differs(moves: list[Array] | None, share: float) -> bool:
-            pairs = zip(moves or (), self.values, strict=False)
-            return moves is None or any(
-                (np.abs(move) > share * np.nanmax(np.abs(y), initial=0)).any() for move, y in pairs
-            )
-
-        if not differs(self._moves(self.inputs, watch), 1e-6):
-            return [(operation, passes[site]) for site, operation in first.items()]
-        if differs(self._moves(self.inputs), 1e-4):
+        if share > 0.25 and self.differs(self.moves(self.inputs), 1e-5):
             raise OpscopeError(
                 "The reference gives other values each time it runs, so nothing can be judged by it. "
                 "Seed it, or call eval() on a module that has dropout."
             )
-        return []
-
-    @property
-    def _is_smooth(self) -> bool:
-        return any(np.ndim(spread.steps) or spread.steps for spread in self.spreads)
-
-    def _with_rounded_steps(self) -> Iterator[list[Array]]:
-        looped = {operation.site for operation, passes in self.operations if passes > _SHORT_LOOP}
-        count = 0
-
-        def watch(operation: Operation) -> None:
-            nonlocal count
-            count, y = count + 1, operation.result
-            if y.dtype.kind != "f":
-                return
-            step = (self.working if operation.site in looped else self.unit).spacing(y)
-            inexact = np.rint(y / step) * step != y
-            # Values on one grid round alike when the same number is added to each, so every other run moves whole rows.
-            y += (
-                uniform(y.shape[: y.ndim - run % 2] + (1,) * (run % 2 and y.ndim > 0), count) * 1.5 * step * inexact
-            ).astype(y.dtype)
-
-        smooth = self.movable if self._is_smooth else []
-        for run in range(_STEP_RUNS):
-            progress.report("Measuring the noise of each step", run / _STEP_RUNS)
-            inputs = self._nudged(smooth, max(1.4 * self.unit.unit_roundoff, 2.0**-52), _INPUT_RUNS + run)
-            if moves := self._moves(inputs, watch if self.operations else None):
-                yield moves
-
-    @cached_property
-    def formula_limits(self) -> list[Array]:
-        """How far a rounding after each step of the reference's own formula can move each cell.
-
-        The steps move three times as far as rounding takes them, so three times the rms is nine standard deviations.
-        """
-        sizes, peaks = ([np.zeros(y.shape) for y in self.values] for _ in range(2))
-        for moves in self._with_rounded_steps():
-            for index, move in enumerate(moves):
-                sizes[index], peaks[index] = hypot(sizes[index], move), np.maximum(peaks[index], np.abs(move))
-        if self.truth.op.family == "custom" and self.unit.bits <= 32 and self._is_smooth:
-            # One step may hide many, such as the coordinates of a resize. In float32, it shows what those lose.
-            narrowed = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in self.inputs]
-            for index, move in enumerate(self._moves(narrowed) or ()):
-                row = np.sqrt(np.square(move).mean(-1, keepdims=True)) if move.ndim else 0
-                peaks[index] = np.maximum(
-                    peaks[index], 3 * np.maximum(np.abs(move), 2 * row * (self.values[index] != 0))
-                )
-        # A jump is as large as it was seen to be, however seldom that was.
-        return [np.maximum(3 * size / math.sqrt(_STEP_RUNS), peak) for size, peak in zip(sizes, peaks, strict=True)]
+        reach = -math.log1p(-share) * x.size / picked.size if share < 1 else x.size
+        # In a chain of layers every weight reaches every cell, but no one sum is longer than a side of the matrix.
+        return max(1, min(reach, x.size / min(*x.shape[:2], cells, x.size)))
 
     @property
     def notes(self) -> list[str]:

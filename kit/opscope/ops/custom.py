@@ -1,16 +1,18 @@
 """A user's Python kernel is one more route."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 
 from ..cases import as_array, snapshot
 from ..cases.foreign import library_for, to_foreign
-from ..errors import OpscopeError, unknown_name
+from ..errors import OpscopeError, near_miss, unknown_name
 from ..formats import Array, widen
 from ..plans import HostProgram
 from .op import Call
@@ -34,11 +36,20 @@ def signature_of(function: Any) -> inspect.Signature:
             return whole.replace(parameters=list(whole.parameters.values())[has_context:])
         return inspect.signature(getattr(function, "forward", function))
     except (TypeError, ValueError):
-        return inspect.signature(lambda *_: None)
+        # PyTorch describes its compiled functions in a table of stand-ins.
+        is_torch = library_for(function, "").startswith("torch")
+        stand_ins = import_module("torch").overrides.get_testing_overrides() if is_torch else {}
+        return inspect.signature(stand_ins.get(function, lambda *_: None))
 
 
 def check_keywords_are_taken(attrs: Mapping[str, Any], *functions: Any) -> None:
     """A user's reference has no list of attributes, so only its parameters and the kernel's can show a typo."""
+    if any(map(inspect.isbuiltin, functions)):
+        return
+    own = list(signature_of(functions[0]).parameters)
+    for name in attrs:
+        if name not in own and (meant := near_miss(name, [one for one in own if one not in attrs], cutoff=0.8)):
+            raise OpscopeError(f"Your reference does not take {name!r}. Did you mean {meant!r}?")
     parameters = [p for function in functions for p in signature_of(function).parameters.values()]
     names = {p.name for p in parameters}
     known = names | {own for own, other in (*_OTHER_NAMES, ("axes", "axis"), ("axis", "axes")) if other in names}
@@ -55,11 +66,16 @@ def called(
     attrs: Mapping[str, Any],
     extras: Mapping[str, Any] | None = None,
     option: str = "",
+    *,
+    every_attribute: bool = False,
 ) -> Any:
     """Calls with the inputs, and with those of the attributes and extras that the function names.
 
     A function that is the value of an `option`, and no kernel, may take only the first of the inputs.
+    With `every_attribute`, a compiled function, whose parameters cannot be read, gets them all.
     """
+    if every_attribute and inspect.isbuiltin(function):
+        return function(*inputs, **attrs)
     signature, extras = signature_of(function), extras or {}
     parameters = list(signature.parameters.values())
     if option and not any(p.kind is p.VAR_POSITIONAL for p in parameters):
@@ -81,6 +97,8 @@ def called(
             keywords[torch_name] = bool(attrs[own]) if own == "keepdims" else attrs[own]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters) or isinstance(function, np.ufunc):
         keywords = {name: value for name, value in keywords.items() if name in names}
+    # What a partial has bound is part of the kernel.
+    keywords = {name: value for name, value in keywords.items() if name not in getattr(function, "keywords", ())}
     keywords |= {name: value for name, value in extras.items() if name in names}
     try:
         if taken := [p.name for p in parameters[: len(inputs)] if p.name in attrs and p.kind <= 1]:
@@ -132,16 +150,35 @@ class Function(Route):
     kernel: Callable[..., Any]
 
 
+def takes_output(kernel: Callable[..., Any]) -> bool:
+    out = signature_of(kernel).parameters.get("out")
+    return out is not None and out.default is out.empty
+
+
+@contextmanager
+def _keeping_buffers(kernel: Any) -> Iterator[None]:
+    """A PyTorch module in training mode would fold every test input into its running statistics."""
+    kept = [(x, x.clone()) for x in kernel.buffers()] if getattr(kernel, "training", False) else []
+    try:
+        yield
+    finally:
+        for buffer, before in kept:
+            buffer.copy_(before)
+
+
 def _run(kernel: Callable[..., Any], call: Call, *inputs: Array) -> tuple[Array, ...]:
     library, extras = library_for(kernel, call.library), {}
     # A kernel that demands `out` writes into it, so cells that it misses show.
-    if (out := signature_of(kernel).parameters.get("out")) and out.default is out.empty:
+    if takes_output(kernel):
         first = call.outputs[0]
-        extras["out"] = to_foreign(poisoned(first.size, first.format).reshape(first.shape), library)
+        start = np.zeros(first.size, first.format.dtype) if call.starts_zeroed else poisoned(first.size, first.format)
+        extras["out"] = to_foreign(start.reshape(first.shape), library)
     arguments = [to_foreign(x, library) for x in inputs]
-    returned = called(kernel, arguments, call.attrs, extras)
-    if returned is None and (extras or call.inplace):
-        returned = extras.get("out", arguments[0])
+    with _keeping_buffers(kernel):
+        returned = called(kernel, arguments, call.attrs, extras, every_attribute=call.has_own_reference)
+    # The buffer is what its caller would be left with, whatever is returned. JAX's arrays cannot be written to.
+    if (extras or call.inplace) and library != "jax":
+        returned = (extras.get("out", arguments[0]), *(returned[1:] if isinstance(returned, tuple) else ()))
     results = returned_arrays(returned)
     # Rounding a float result is part of any kernel; truncating one would hide a wrong answer.
     for y, spec in zip(map(widen, results), call.outputs, strict=False):

@@ -10,6 +10,7 @@ import numpy as np
 
 from ..cases import snapshot
 from ..cases.foreign import library_for, to_foreign
+from ..errors import OpscopeError
 from ..formats import FLOAT32, FORMATS, Array, Format, format_of, widen
 from .attributes import Attribute
 from .custom import called, name_of, returned_arrays, signature_of
@@ -19,6 +20,8 @@ from .operations import Watch, watched
 
 def _module_of(reference: Any) -> Any:
     """The torch.nn.Module that the reference is, or is a method of."""
+    if inspect.isclass(reference) and hasattr(reference, "named_parameters"):
+        raise OpscopeError(f"{reference.__name__} is a class. Pass a module, as in {reference.__name__}().")
     owner = reference.__self__ if inspect.ismethod(reference) else reference
     return owner if hasattr(owner, "named_parameters") and hasattr(owner, "double") else None
 
@@ -27,7 +30,10 @@ def _in_precision(reference: Callable[..., Any], bits: int) -> Callable[..., Any
     """PyTorch refuses mixed dtypes, so a module needs a copy of itself in that of the inputs."""
     if (module := _module_of(reference)) is None:
         return reference
-    twin = copy.deepcopy(module).double() if bits == 64 else copy.deepcopy(module).float()
+    try:
+        twin = copy.deepcopy(module).double() if bits == 64 else copy.deepcopy(module).float()
+    except RuntimeError as problem:
+        raise OpscopeError(f"The module cannot be copied. Write its formula as a function. {problem}") from None
     return twin if module is reference else getattr(twin, reference.__name__)
 
 
@@ -48,13 +54,20 @@ def _integer_format(values: Array, first: Format) -> Format:
 def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, Any], library: str = "") -> Op:
     """An op whose outputs have the shapes that `reference` returns, and the inputs' dtype."""
     in_precision, module = cache(partial(_in_precision, reference)), _module_of(reference)
+    if module is not None and any(type(x).__name__ == "UninitializedParameter" for x in module.parameters()):
+        raise OpscopeError("The module has lazy parameters, so a copy of it would draw others. Call it once first.")
     # JAX would narrow the float64 inputs, and its functions take NumPy's arrays.
     own = library_for(reference if module is None else module, library).removeprefix("jax")
     weights = [] if module is None else [format_of(x.dtype) for x in module.parameters() if x.is_floating_point()]
 
     def stepwise(watch: Watch | None, *widened: Array, **given: Any) -> tuple[Array, ...]:
         def call(*arguments: Any) -> Any:
-            return called(in_precision(32 if any(x.dtype == np.float32 for x in widened) else 64), arguments, given)
+            return called(
+                in_precision(32 if any(x.dtype == np.float32 for x in widened) else 64),
+                arguments,
+                given,
+                every_attribute=True,
+            )
 
         arguments = [to_foreign(np.asarray(x), own) for x in widened]
         return returned_arrays(watched(call, arguments, own, watch) if watch else call(*arguments))

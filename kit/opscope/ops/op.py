@@ -56,6 +56,10 @@ class Call:
     outputs: tuple[Spec, ...]
     inplace: bool = False
     library: str = ""
+    # Then the attributes are just the keywords that the user gave.
+    has_own_reference: bool = False
+    # Whether a Python kernel's `out` starts as zeros, in the place of poison.
+    starts_zeroed: bool = False
 
     @property
     def specs(self) -> list[Spec]:

@@ -38,5 +38,5 @@ def changed_input(name: str, before: Array, after: Array) -> list[Trap]:
     if not changed.size:
         return []
     story = f"the kernel changed {changed.size:,} of the {before.size:,} elements of its input {name}"
-    remedy = "Write only to the output, or pass inplace=True if the kernel is meant to update its first input."
+    remedy = "Return each updated tensor as an output. Only the first input may be changed, and only with inplace=True."
     return [Trap("changed_input", f"{story}, from element {changed[0]:,} on", remedy)]

@@ -21,6 +21,7 @@ from ..files import begins, read_whole, write_atomically
 from ..formats import Array, Format, format_of, widen
 from ..ops import Spec, find_op
 from ..plans import View, storage_of
+from ..plans.view import without_gaps
 from . import hugging_face
 from .document import JSON_SUFFIXES, Node, parse_json
 from .operands import by_position
@@ -72,7 +73,12 @@ def _saved_in(path: Path) -> list[Any]:
     with suppress(OpscopeError, OSError, ValueError):
         if begins(r'\{\s*"opscopeVersion"')(path):
             raw = read_whole(path, limits.TEXT_BYTES).replace(b"\r\n", b"\n")
-            if list(document := parse_json(raw, path)) == ["opscopeVersion", "cases"] and json_bytes(document) == raw:
+            document = parse_json(raw, path)
+            if (
+                list(document) == ["opscopeVersion", "cases"]
+                and document["opscopeVersion"] == 1
+                and json_bytes(document) == raw
+            ):
                 return list(document["cases"])
     return []
 
@@ -126,7 +132,7 @@ def _input(x: Input) -> dict[str, Any]:
         return head | {"data": _data(x)}
     array = snapshot(x)
     strides = {} if array.flags.c_contiguous else {"strides": list(View.of(array).strides)}
-    return head | strides | {"data": _data(storage_of(array))}
+    return head | strides | {"data": _data(without_gaps(storage_of(array), View.of(array)))}
 
 
 def _output(y: Expected) -> dict[str, Any]:

@@ -56,7 +56,9 @@ def _ties(op: Op, case: Case, equal: list[Axis]) -> Iterator[tuple[Axis, ...]]:
 
 
 def dimensions_of(op: Op, case: Case) -> list[Dimension]:
-    """Found by asking the op which shapes it takes. Beside other inputs, an axis of size 1 is there to broadcast."""
+    """Found by asking the op which shapes it takes. Beside other inputs, an axis of size 1 is there to broadcast,
+    unless it is the batch of the first.
+    """
     by_size: dict[int, list[Axis]] = {}
     for i, x in enumerate(case.inputs):
         for axis, size in enumerate(x.shape):
@@ -64,4 +66,7 @@ def dimensions_of(op: Op, case: Case) -> list[Dimension]:
                 by_size.setdefault(size, []).append((i, axis))
     names = op.tensor_names(len(case.inputs))
     ties = sorted(axes for equal in by_size.values() for axes in _ties(op, case, equal))
+    batch = tuple((i, 0) for i, x in enumerate(case.inputs) if len(x.shape) > 2 and x.shape[0] == 1)
+    if len(case.inputs) > 1 and (0, 0) in batch:
+        ties += [batch] * fits(op, case, resized([x.shape for x in case.inputs], {Dimension(batch, ""): 2}))
     return [Dimension(axes, f"{names[axes[0][0]]}.shape[{axes[0][1]}]") for axes in ties]

@@ -15,6 +15,7 @@ from ..devices.unlocked import cached_property
 from ..formats import Array, convert
 from ..judging import Noise
 from ..ops import Route
+from ..ops.custom import Function, takes_output
 from ..ops.traps import Trap, changed_cells, changed_input, poisoned
 from ..plans import HostProgram, Plan, Program, View
 from ..shaders.staged import Start, execute_staged
@@ -103,8 +104,20 @@ class Execution:
         run = self.again("fenced")
         return run if any(changed_cells(*pair).any() for pair in zip(run.outputs, self.outputs, strict=True)) else None
 
+    @cached_property
+    def zeroed(self) -> "Execution | None":
+        """A run into an output of zeros, where that changes it. Poison is lost in a maximum, and a bool has none."""
+        takes_out = isinstance(self.route, Function) and takes_output(self.route.kernel)
+        if not (self.is_staged or takes_out) or self.variants:
+            return None
+        run = self.again("zeroed")
+        return run if any(changed_cells(*pair).any() for pair in zip(run.outputs, self.outputs, strict=True)) else None
+
     def again(self, start: Start = "poisoned") -> "Execution":
-        return self.of(self.trial, self.device, self.route, self.program, start)
+        program = self.program
+        if start == "zeroed" and self.route.backend == "python":
+            program = self.route.program(replace(self.trial.call, starts_zeroed=True), self.device)
+        return self.of(self.trial, self.device, self.route, program, start)
 
     def on(self, arrays: Sequence[Array]) -> "Execution":
         """The same program on other values, in the inputs' own dtypes and layouts."""

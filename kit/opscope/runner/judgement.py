@@ -54,6 +54,10 @@ class Judgement:
                 "out_of_bounds_read", story, "Check the loop bounds: WebGPU may give any value for such a read."
             )
             return replace(judgement, execution=replace(execution, traps=(trap,)))
+        if judgement.passed and execution.zeroed and not cls.of_one(execution.zeroed, tolerance).passed:
+            story = "the output depends on what its buffer held before: starting from zeros, it is wrong"
+            trap = Trap("reads_output", story, "Write every cell before reading it.")
+            return replace(judgement, execution=replace(execution, traps=(trap,)))
         return judgement
 
     @classmethod

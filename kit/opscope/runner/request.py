@@ -107,6 +107,8 @@ def _typed(op: Op, tensors: Sequence[tuple[str, Any]], dtype: Format | None) -> 
         return inputs
     # As in NumPy, Python numbers take the dtype of the arrays beside them.
     literals = [i for i in data if _is_literal(tensors[i][1])]
+    if op.family == "custom":  # There, one whole number may be a length or an axis.
+        data, literals = ([i for i in chosen if type(tensors[i][1]) is not int] for chosen in (data, literals))
     formats = [format_of(inputs[i].dtype) for i in [i for i in data if i not in literals] or literals]
     leader = next((f for f in formats if f.is_float), formats[0] if formats else FLOAT32)
     for i in literals:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..errors import OpscopeError
-from ..formats import FLOAT32, FORMATS, Array, Format, format_of, widen
+from ..formats import FLOAT32, FORMATS, Array, Format, convert, format_of, widen
+from ..judging import same_value
 from ..ops import Call, Spec
 from ..ops.traps import Trap
 
@@ -47,6 +48,7 @@ def outputs_for(trial: "Trial", returned: Sequence[Array]) -> tuple[Spec, ...]:
 
 def dtype_traps(trial: "Trial", returned: Sequence[Array]) -> Iterator[Trap]:
     """A wider dtype of the same kind is rounded to the op's, as any kernel would. All else must not be cast unseen."""
+    is_conversion = trial.op.family == "convert" and trial.op.name != "dequantize_linear"
     for index, (y, spec) in enumerate(zip(returned, trial.call.outputs, strict=False)):
         own, wanted = format_of(y), spec.format
         name = f"output {index}" if len(returned) > 1 else "the output"
@@ -62,6 +64,9 @@ def dtype_traps(trial: "Trial", returned: Sequence[Array]) -> Iterator[Trap]:
             yield Trap(
                 "wrong_dtype", f"{name} is {own}, and {trial.op.name} gives {wanted}", f"Return {wanted}.{remedy}"
             )
+        elif is_conversion and own.is_float and not same_value(widen(convert(y, wanted)), widen(y)).all():
+            story = f"{name} is {own} and not rounded to {wanted}, which is what {trial.op.name} is for"
+            yield Trap("wrong_dtype", story, f"Return {wanted}.")
         elif not own.is_float and (outside := (widen(y) < wanted.min) | (widen(y) > wanted.max)).any():
             exact = np.asarray(trial.reference.apply(trial.op.reference, *trial.call.widened())[index])
             if exact.size == y.size and (odd := y[outside & (y != exact.reshape(y.shape))]).size:

@@ -1,13 +1,14 @@
 """One run, or one comparison."""
 
 from collections.abc import Iterator, Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from ..cases import Tolerance, ToleranceSpec, as_array
+from ..cases import Fixture, Tolerance, ToleranceSpec, as_array
 from ..errors import OpscopeError, explaining_memory
-from ..formats import widen
+from ..formats import Array, widen
 from .execution import Execution
 from .judgement import Judgement
 from .progress_bar import stage_bar
@@ -16,6 +17,8 @@ from .result import Result
 from .trial import Trial
 
 _FEW_VALUES = 64
+_RANDOM = ("normal", "uniform", "log_uniform")
+_UNTESTED = "so nothing was tested. Scale the inputs up, or use a wider dtype."
 
 
 @explaining_memory()
@@ -44,15 +47,29 @@ def run(
     )
     with stage_bar():
         judgement = Judgement.of_run(Trial(record, case).run(device, route), case.tolerance)
-        if judgement.passed and judgement.execution:
+        if judgement.passed and judgement.execution and case.tolerance is None:
             _check_something_is_tested(judgement.execution)
         return Result(judgement)
 
 
+def _underflows_whole(output: Array, reference: Array) -> bool:
+    return not (output.flat[:64].any() or output.any()) and bool(reference.any())
+
+
 def _check_something_is_tested(run: Execution) -> None:
     """A few values, or NaN that was put in on purpose, test how a kernel treats special values."""
+    named = zip(run.trial.op.tensor_names(len(run.trial.case.inputs)), run.trial.case.inputs, strict=True)
+    drawn = [
+        (name, x) for name, x in named if isinstance(x, Fixture) and x.kind in ("normal", "uniform") and x.size > 1
+    ]
+    for (first, a), (second, b) in combinations(drawn, 2) if run.route.own else ():
+        if a is not b and "seed" not in b.params and np.array_equal(np.asarray(a), np.asarray(b)):
+            message = f"The inputs {first!r} and {second!r} are equal, so a kernel that mixes them up would pass."
+            raise OpscopeError(f"{message} Give each fixture a seed of its own.")
     outputs, inputs = [widen(y) for y in run.outputs], run.trial.call.widened
     size = sum(y.size for y in outputs)
+    if run.route.own and size > _FEW_VALUES and all(map(_underflows_whole, outputs, run.trial.reference.values)):
+        raise OpscopeError(f"The whole reference rounds to 0 in {run.outputs[0].dtype}, {_UNTESTED}")
     if not run.route.own or size < 2 or any(np.isfinite(y.flat[:1]).any() or np.isfinite(y).any() for y in outputs):
         return
     if size > _FEW_VALUES or (all(np.isnan(y).all() for y in outputs) and all(np.isfinite(x).all() for x in inputs())):
@@ -71,7 +88,10 @@ def compare(actual: Any, expected: Any, *, tolerance: ToleranceSpec = None) -> R
     is_void = np.isnan if output.size <= _FEW_VALUES else lambda x: ~np.isfinite(x)
     if output.size and all(is_void(x.flat[:1]).all() and is_void(x).all() for x in (output, reference)):
         raise OpscopeError("Neither array has a finite value, so there is nothing to compare. Check the inputs.")
-    return Result(Judgement.of_arrays(output.copy(), reference.copy(), tolerance))
+    judgement = Judgement.of_arrays(output.copy(), reference.copy(), tolerance)
+    if tolerance is None and output.size > _FEW_VALUES and _underflows_whole(output, reference) and judgement.passed:
+        raise OpscopeError(f"All that is expected rounds to about 0 in {output.dtype}, {_UNTESTED}")
+    return Result(judgement)
 
 
 def _pairs(actual: Any, expected: Any, path: str = "") -> Iterator[tuple[str, Any, Any]]:

@@ -57,7 +57,7 @@ class Trial:
         inputs = tuple(Tensor.of(x) if case.layout is None else Tensor(*lay_out(x, case.layout)) for x in arrays)
         outputs = as_tuple(op.infer(*(Spec(x.view.shape, x.format, x.array) for x in inputs), **attrs))
         check_tensors(stated, outputs)
-        self.call = Call(inputs, attrs, outputs, case.inplace, case.library)
+        self.call = Call(inputs, attrs, outputs, case.inplace, case.library, op.family == "custom")
         if case.inplace:
             self._check_inplace()
 

@@ -34,6 +34,11 @@ def _is_rounding(suspect: Suspect) -> bool:
         return False
     if own.bits <= 8:  # Two right kernels differ only at the rare value that lies near a tie.
         return bool(suspect.derived.summary.max_ulp <= 1 and suspect.beyond.mean() < 0.02)
+    # Rounding fails mostly cells that it misses narrowly. Huge cells, such as a mask's, must not excuse the others.
+    if suspect.wrong.sum() >= 8 and np.median(suspect.sample.relative[suspect.wrong]) > max(
+        64 * own.unit_roundoff, 1e-3
+    ):
+        return False
     sizes, length = _row_sizes(suspect)
 
     def in_roundings(cells: Cells) -> Array:

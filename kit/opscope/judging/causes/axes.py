@@ -23,7 +23,7 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
         first, axis = next((i, axis) for i, axis in enumerate(axes) if axis is not None)
         whose = f"`{suspect.names[first]}`'s {n:,} {places.noun(len(shapes[first]), axis, plural=True)}"
         lengths = (length for width in suspect.widths for length in (n - n % width, n + -n % width))
-        for length in dict.fromkeys(one for one in (n - 1, *lengths) if one != n and n / 2 < one < 2 * n):
+        for length in dict.fromkeys(one for one in (n - 1, *lengths, n - 2, n - 3) if one != n and n / 2 < one < 2 * n):
             predicted = suspect.evaluate([_resized(x, at, length) for x, at in zip(suspect.inputs, axes, strict=True)])
             if length < n:
                 count = n - length

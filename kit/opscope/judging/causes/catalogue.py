@@ -38,6 +38,7 @@ DRIVER: tuple[Fault, ...] = (elementwise.explain_builtin,)
 # These need no further run of the reference.
 ROUNDING_MODES: tuple[Fault, ...] = (precision.explain_truncation,)
 SMALL_SCALES: tuple[Fault, ...] = (scale.explain_by_count,)
+FREE_SCALE: tuple[Fault, ...] = (scale.explain,)
 BIASES: tuple[Fault, ...] = (arrays.explain_bias,)
 
 

@@ -19,6 +19,11 @@ def _agrees(bits: int, cells: Cells) -> Array:
 def explain(suspect: Suspect) -> Iterator[Explanation]:
     if suspect.sample.output.dtype.kind not in "iu" or suspect.sample.reference.dtype.kind not in "iu":
         return
+    remedy = "Compute in more bits."
+    if suspect.truth and suspect.truth.op.family == "custom":
+        remedy += (
+            " Your reference gets 64-bit integers, so if the wrap is meant, end it with a cast to the kernel's dtype."
+        )
     for bits in (64, 32, 16, 8):
         story = f"the output is right in its low {bits} bits only, so it wrapped around"
-        yield from suspect.if_everywhere("integer_wrap", partial(_agrees, bits), story, "Compute in more bits.")
+        yield from suspect.if_everywhere("integer_wrap", partial(_agrees, bits), story, remedy)

@@ -162,7 +162,7 @@ def explain(suspect: Suspect, *, thorough: bool = True) -> Iterator[Explanation]
 def explain_by_value(suspect: Suspect) -> Iterator[Explanation]:
     """Whatever the index does: the wrong cells hold what belongs in others."""
     sample = suspect.sample
-    wrong = suspect.wrong & np.isfinite(sample.output) & (sample.output != 0) & (sample.ratio > 4)
+    wrong = suspect.wrong & np.isfinite(sample.output) & (sample.output != 0) & (sample.ratio > 4) & (sample.ulp > 8)
     moves = bool(suspect.truth and suspect.truth.op.family == "move")
     source = suspect.inputs[0] if moves else suspect.comparison.reference
     seen, first = np.unique(sample.output[wrong].astype(float), return_index=True)

@@ -34,6 +34,11 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
             yield from suspect.if_everywhere("low_precision", partial(_through, narrow), story, remedy)
 
 
+def _cut_off(target: Format, cells: Cells) -> Array:
+    computed = convert(cells.reference, FLOAT32) if target.bits < 32 else cells.reference
+    return widen(round_to(computed, target, "toward_zero"))
+
+
 def _is_one_nearer_zero(cells: Cells) -> Array:
     return np.asarray(~cells.fails | (cells.signed == -np.sign(cells.reference)))
 
@@ -59,7 +64,7 @@ def explain_truncation(suspect: Suspect) -> Iterator[Explanation]:
         return
     for target in (one for one in dict.fromkeys([suspect.format, *_NARROWER]) if one.bits <= suspect.format.bits):
         story = f"the result is cut off toward zero in {target}, so every error has one direction"
-        predicted = partial(lambda to, cells: widen(round_to(cells.reference, to, "toward_zero")), target)
+        predicted = partial(_cut_off, target)
         for found in suspect.guess("truncation", predicted, story, "Round to nearest."):
             # WGSL lets a driver round its own formats either way.
             yield replace(

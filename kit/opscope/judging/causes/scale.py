@@ -93,7 +93,10 @@ def fitted_factor(suspect: Suspect, evaluate: Callable[[float], Array | None]) -
     """The factor at which `evaluate` comes closest to the output, by the secant method, and its values there."""
     sample = suspect.sample
     before, values, factor = 1.0, sample.reference.astype(float), 1.01
-    for turn in range(7 if np.unique(suspect.witnesses.reference).size >= 4 else 0):
+    # Whole numbers move only in jumps, which any small factor sets off alike.
+    if np.unique(suspect.witnesses.reference).size < 4 or np.array_equal(values, np.trunc(values)):
+        return None
+    for turn in range(7):
         if (predicted := evaluate(factor)) is None:
             return None
         at = suspect.at(predicted, sample)

@@ -11,7 +11,7 @@ def explain_search(suspect: Suspect) -> Iterator[Explanation]:
     """A maximum that starts from 0 never gets below it."""
     start, op = suspect.witnesses.output[0], suspect.truth.op if suspect.truth else None
     word = op.selects if op else ""
-    if suspect.truth and op and op.family == "custom" and (steps := suspect.truth.sensitivity.operations):
+    if suspect.truth and op and op.family == "custom" and (steps := suspect.truth.formula_noise.operations):
         word = next((f"{end}imum" for end in ("max", "min") if end in steps[-1][0].name.replace("softmax", "")), "")
     if not word:
         return

@@ -132,7 +132,7 @@ def _factors(step: Operation) -> Iterator[tuple[str, Callable[[float], str], Cal
 
 def _steps(suspect: Suspect) -> list[tuple[Operation, int]]:
     assert suspect.truth
-    return suspect.truth.sensitivity.operations[:_MOST_STEPS]
+    return suspect.truth.formula_noise.operations[:_MOST_STEPS]
 
 
 def explain(suspect: Suspect) -> Iterator[Explanation]:

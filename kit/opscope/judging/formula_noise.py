@@ -1,0 +1,113 @@
+"""What a reference's own formula loses when each of its steps is rounded, measured by nudging their results."""
+
+import math
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from functools import cached_property
+
+import numpy as np
+
+from .. import progress
+from ..formats import Array, Format
+from ..ops.error_model import hypot
+from ..ops.operations import Operation
+from .sensitivity import Sensitivity, uniform
+
+_RUNS = 16
+# A step that a reference repeats more often than this is a long sum, which must not be kept in a narrow dtype.
+_SHORT_LOOP = 32
+
+
+class FormulaNoise:
+    def __init__(self, sensitivity: Sensitivity) -> None:
+        self._of = sensitivity
+
+    def _watched(self, inputs: list[Array]) -> tuple[dict[Hashable, Operation], Counter[Hashable], list[Array] | None]:
+        first: dict[Hashable, Operation] = {}
+        passes: Counter[Hashable] = Counter()
+
+        def watch(operation: Operation) -> None:
+            first.setdefault(operation.site, operation)
+            passes[operation.site] += 1
+
+        return first, passes, self._of.moves(inputs, watch)
+
+    @cached_property
+    def operations(self) -> list[tuple[Operation, int]]:
+        """The reference's steps, each with the number of its passes. There are none where it cannot be watched."""
+        first, passes, moves = self._watched(self._of.inputs)
+        return [] if self._of.differs(moves, 1e-6) else [(one, passes[site]) for site, one in first.items()]
+
+    @cached_property
+    def _formats(self) -> dict[Hashable, Format]:
+        """What each step may be rounded to. One that a wide input reaches is wide, as in any library."""
+        of = self._of
+        formats = {one.site: of.working if passes > _SHORT_LOOP else of.unit for one, passes in self.operations}
+        if of.wide:
+            moved = self._watched(of.nudged(of.wide, 2.0**-20, 0))[0]
+            for one, _ in self.operations:
+                if one.site not in moved or not np.array_equal(one.result, moved[one.site].result, equal_nan=True):
+                    formats[one.site] = of.truth.call.specs[of.wide[0]].format
+        return formats
+
+    def _runs(self, inputs_too: list[int]) -> Iterator[list[Array]]:
+        of, count = self._of, 0
+
+        def watch(operation: Operation) -> None:
+            nonlocal count
+            count, y = count + 1, operation.result
+            if y.dtype.kind == "f":
+                step = self._formats.get(operation.site, of.unit).spacing(y)
+                inexact = np.rint(y / step) * step != y
+                # Values on one grid round alike when one number is added to each, so every other run moves whole rows.
+                shape = (*y.shape[:-1], 1) if run % 2 and y.ndim else y.shape
+                y += (uniform(shape, count) * 1.5 * step * inexact).astype(y.dtype)
+
+        for run in range(_RUNS):
+            progress.report("Measuring the noise of each step", run / _RUNS)
+            inputs = of.nudged(inputs_too, max(1.4 * of.unit.unit_roundoff, 2.0**-52), 10 + run, by_format=True)
+            if moves := of.moves(inputs, watch if self._formats else None):
+                yield moves
+
+    def _reach(self, inputs_too: list[int]) -> list[Array]:
+        """The steps move three times as far as rounding takes them, so three times the rms is nine deviations."""
+        sizes, peaks = ([np.zeros(y.shape) for y in self._of.values] for _ in range(2))
+        for moves in self._runs(inputs_too):
+            for index, move in enumerate(moves):
+                sizes[index], peaks[index] = hypot(sizes[index], move), np.maximum(peaks[index], np.abs(move))
+        # A jump is as large as it was seen to be, however seldom that was.
+        return [np.maximum(3 * size / math.sqrt(_RUNS), peak) for size, peak in zip(sizes, peaks, strict=True)]
+
+    @cached_property
+    def limits(self) -> list[Array]:
+        """How far a rounding after each step can move each cell."""
+        of = self._of
+        if not any(np.ndim(spread.steps) or spread.steps for spread in of.spreads):
+            return self._reach([])
+        limits = self._reach(of.movable)
+        if (
+            of.truth.op.family == "custom"
+            and of.unit.bits <= 32
+            and all(x.format.bits <= 32 for x in of.truth.call.specs if x.format.is_float)
+        ):
+            # One step may hide many, such as the coordinates of a resize. In float32, it shows what those lose.
+            narrowed = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in of.inputs]
+            moves = of.moves(narrowed)
+            for index, move in enumerate(moves if moves and not of.differs(moves, 1e-2) else ()):
+                row = np.sqrt(np.square(move).mean(-1, keepdims=True)) if move.ndim else 0
+                lost = np.maximum(np.abs(move), 2 * row * (of.values[index] != 0))
+                limits[index] = np.maximum(limits[index], 3 * lost)
+        return limits
+
+    @cached_property
+    def exact_jumps(self) -> list[Array]:
+        """How far each cell jumps right at the inputs, as at `x > 0.5` for 0.5, where no rounded step could decide."""
+        of = self._of
+        jumps = [np.zeros(y.shape) for y in of.values]
+        for factor in () if of.is_float32 else (1 + 2.0**-44, 1 - 2.0**-44):
+            for i in of.movable:
+                moves = of.moves([x * factor if j == i else x for j, x in enumerate(of.inputs)]) or jumps
+                jumps = [np.maximum(jump, np.abs(move)) for jump, move in zip(jumps, moves, strict=True)]
+        if not of.differs(jumps, 2.0**-24):
+            return [np.zeros(())] * len(jumps)
+        return [jump * (jump > 2 * reach) for jump, reach in zip(jumps, self._reach([]), strict=True)]
