@@ -338,7 +338,7 @@ def test_each_part_of_a_split_passes_its_gradient_back():
 def test_broadcasting_is_undone(shapes, name):
     inputs = [fixture("normal", shape, seed=seed) for seed, shape in enumerate(shapes.input_shapes)]
     check = gradcheck(name, *inputs, device="numpy")
-    assert_passes(check)
+    assert check.status == ("pass" if all(shapes.result_shape) else "unclear"), check
     assert [result.output.shape for result in check.results.values()] == list(shapes.input_shapes)
 
 

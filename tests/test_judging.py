@@ -109,7 +109,7 @@ REFERENCES = {
     "branches": (lambda x: np.where(x > 0, x * x, np.expm1(x)) if x.sum() < 1e9 else x, normal(8, 64)),
     "indexes": (lambda x, rows: x[rows].sum(0), normal(64, 32), np.int32([3, 3, 7, 60])),
     "indexes by floats": (lambda x, rows: x[rows.astype(int)].sum(0), normal(64, 32), np.float32([3, 3, 7, 60])),
-    "masks": (lambda x, keep: x[keep].mean(keepdims=True), normal(999), normal(999, seed=1) > 0),
+    "masks": (lambda x, keep: x[keep].sum(keepdims=True), normal(999), normal(999, seed=1) > 0),
     "changes its input": (lambda x: changes_its_input(x.copy() if x.dtype == np.float32 else x), normal(4, 300)),
     "has zeros": (mlp, np.zeros((4, 16), np.float32), normal(16, 16), normal(16, 16)),
     "rounds": (lambda x: np.round(x), np.arange(64, dtype=np.float32) / 2),

@@ -1,5 +1,6 @@
 """Passes that were not earned, and calls that a kernel author would expect to work."""
 
+import runpy
 from functools import partial
 
 import ml_dtypes
@@ -259,3 +260,32 @@ def test_no_private_value_reaches_a_file(tmp_path):
     assert "private" in error_of(opscope.export_test, bound, tmp_path / "test_b.py")
     opscope.export_test(opscope.run("exp", table[:, :2], route=np.copy), tmp_path / "test_c.py")
     assert "987654" not in (tmp_path / "test_c.py").read_text()
+
+
+def test_exact_inputs_excuse_nothing_in_a_steep_function():
+    x = np.arange(20, 80).astype(ml_dtypes.bfloat16)
+    assert opscope.run(lambda x: np.exp(x), x, route=np.exp)
+    assert not opscope.run(lambda x: np.exp(x), x, route=lambda x: np.exp(x) * np.where(x > 70, 1.2, 1).astype(x.dtype))
+
+
+def test_constants_that_follow_the_dtype_are_the_kernels():
+    def masked(x):
+        return np.where(x > 0, np.finfo(x.dtype).min, x)
+
+    assert opscope.run(masked, X, route=masked)
+    torch = peer("torch")
+    norm, small = torch.nn.RMSNorm(512), torch.from_numpy(X * 1e-3)
+    assert opscope.run(norm, small, route=norm)
+    assert not opscope.run(norm, small, route=lambda x: x / x.pow(2).mean(-1, True).sqrt())
+
+
+def test_keywords_in_an_exported_test(tmp_path, monkeypatch):
+    private = opscope.run(lambda x, config: x, X[:2, :2], config={"token": "SECRET"}, route=np.negative)
+    assert "private" in error_of(opscope.export_test, private, tmp_path / "test_a.py")
+    result = opscope.run(lambda x, w: x @ w, X[:2, :3], w=Y[:3, :4], route=lambda x, w: x @ w)
+    (test,) = (
+        v for k, v in runpy.run_path(opscope.export_test(result, tmp_path / "test_b.py")).items() if k[:5] == "test_"
+    )
+    test()
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert opscope.save(opscope.Case("neg", [X[0]]), "~/case.json") == tmp_path / "case.json"

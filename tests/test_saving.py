@@ -68,9 +68,9 @@ def test_a_view_keeps_its_strides_and_bits(data, steps, order, path):
     assert raw(back) == raw(x) and back.strides == x.strides
 
 
-def test_the_memory_between_a_views_elements_is_kept(path):
+def test_a_view_keeps_its_gaps_but_not_what_was_in_them(path):
     (back,) = reopened(Case("relu", X[:, ::2]), path)[0].inputs
-    assert np.lib.stride_tricks.as_strided(back, (6,), (4,)).tolist() == [0, 1, 2, 3, 4, 5]
+    assert np.lib.stride_tricks.as_strided(back, (6,), (4,)).tolist() == [0, 0, 2, 3, 0, 5]
 
 
 def test_the_form_is_the_most_readable_that_is_exact(path):

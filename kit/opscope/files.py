@@ -84,6 +84,7 @@ def write_atomically(path: StrPath, data: bytes, is_own: IsOwn, inputs: Iterable
 
     A file that is there is replaced only if it is empty or `is_own`, and is none of `inputs`.
     """
+    path = Path(path).expanduser()
     check_replaceable(path, is_own, inputs)
     with _writing(path):
         target = Path(os.path.realpath(path))  # A link stays a link.

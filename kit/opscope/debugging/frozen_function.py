@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import OpscopeError
 from ..formats import Format
 from ..ops.custom import signature_of
-from .spelling import input_source, literal
+from .spelling import holds_text, input_source, literal
 
 # How code reaches into a value: `config["tile"].rows` is ("tile", _Field("rows")). Taking it whole is ().
 Use = tuple[Any, ...]
@@ -55,12 +55,6 @@ def _uses(tree: ast.AST) -> dict[str, frozenset[Use]]:
 
     visit(tree, ())
     return found
-
-
-def _holds_text(value: Any) -> bool:
-    if isinstance(value, Mapping | list | tuple):
-        return any(map(_holds_text, value.values() if isinstance(value, Mapping) else value))
-    return isinstance(value, str | bytes)
 
 
 def _private(what: str) -> OpscopeError:
@@ -127,7 +121,7 @@ class Definitions:
             self._copy(name, value)
         elif isinstance(value, partial):
             named = signature_of(value.func).parameters
-            if unnamed := [key for key, item in value.keywords.items() if key not in named and _holds_text(item)]:
+            if unnamed := [key for key, item in value.keywords.items() if key not in named and holds_text(item)]:
                 raise _private(f"the keyword {unnamed[0]} without naming it")
             arguments = [self.add(value.func, f"{name}_function")]
             arguments += [self._spelt(item, _WHOLE, f"an argument of {name}") for item in value.args]
@@ -171,7 +165,7 @@ class Definitions:
                 "Use it from a plain function in a module, and run that function."
             )
         is_whole = () in uses or bool(fields)
-        if is_whole and _holds_text(value):
+        if is_whole and holds_text(value):
             raise _private(f"the {'dict' if isinstance(value, Mapping) else 'sequence'} in {name} whole")
         if not isinstance(value, Mapping):
             items = [part(i, x, is_whole) if is_whole or i in firsts else "None" for i, x in enumerate(value)]

@@ -82,6 +82,8 @@ def _filled(op: Op, base: Case, shapes: Sequence[Shape], values: str, seed: int)
         if name in op.fixed or own.kind == "bool" or (i and op.shares_sums):
             lazy = hasattr(x, "kind") and x.kind not in ("values", "bits")
             inputs.append(replace(x, shape=shape) if lazy else np.resize(np.asarray(x), shape))  # type: ignore[type-var]
+            if own.kind == "bool" and np.unique(np.asarray(x)).size < 2 and values != WHOLE:  # A placeholder.
+                inputs[-1] = np.asarray(np.random.default_rng(seed + i).random(shape) < 0.75)
             if own.kind in ("int", "uint") and name in op.fixed and shapes[0]:
                 inputs[-1] = np.asarray(inputs[-1]) % np.array(max(min(min(shapes[0]), own.max), 1), own.dtype)
         elif values == WHOLE:

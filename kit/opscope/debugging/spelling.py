@@ -57,9 +57,25 @@ def _shortest(values: Any) -> list[Any]:
     return [float(str(value)) for value in flat] if flat.dtype.kind == "f" else widen(flat).tolist()
 
 
+def holds_text(value: Any) -> bool:
+    if dataclasses.is_dataclass(value) and not isinstance(value, Format):
+        value = vars(value)
+    if isinstance(value, Mapping | list | tuple):
+        return any(map(holds_text, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, str | bytes)
+
+
+def _attribute_source(name: str, value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"np.asarray({input_source(value)})"
+    if not isinstance(value, str | list | tuple) and holds_text(value):
+        raise OpscopeError(f"The keyword {name} holds text that may be private. Pass only the entries that are used.")
+    return literal(value)
+
+
 def option_sources(case: Case) -> list[str]:
     """The case's attributes and layout, as arguments of `run`."""
-    attrs = {name: literal(value) for name, value in case.attrs.items()}
+    attrs = {name: _attribute_source(name, value) for name, value in case.attrs.items()}
     awkward = {n: text for n, text in attrs.items() if not n.isidentifier() or keyword.iskeyword(n) or n in _RESERVED}
     arguments = [f"{name}={text}" for name, text in attrs.items() if name not in awkward]
     arguments += [f"attrs={{{', '.join(f'{name!r}: {text}' for name, text in awkward.items())}}}"] * bool(awkward)

@@ -45,6 +45,8 @@ def _walk(value: Any, home: Any, depth: int, entered: dict[int, Any]) -> Iterato
         parts = list(value)
     elif isinstance(value, set | frozenset):
         parts = sorted(value, key=repr)
+    elif isinstance(value, type) and home and value.__module__ == home.get("__name__"):
+        parts = [value.__qualname__, {name: item for name, item in vars(value).items() if not name.startswith("__")}]
     elif getattr(value, "__dict__", None) and not isinstance(value, type | ModuleType | np.ufunc):
         parts = [type(value), vars(value), type(value).__call__ if callable(value) else None]
     else:

@@ -15,8 +15,8 @@ from .finding import Finding, finding_of
 from .noise import MULTIPLE
 from .suspect import Explanation, Fault, Suspect
 
-# A hypothesis with the first gain ends the search, and one with the second ends it after its own kind.
-_PERFECT_GAIN, _DECISIVE_GAIN = 1000, 16
+# A hypothesis with the first gain ends the search, and one with the others ends it after its own kind.
+_PERFECT_GAIN, _DECISIVE_GAIN, _DECISIVE_GAIN_IF_LARGE = 1000, 100, 16
 # A later hypothesis replaces an earlier one only if it fits twice as well.
 _BETTER = 2
 # In float32, the bias of a long sum can pass for a small bug, so there a fit inside the noise must be closer.
@@ -39,7 +39,7 @@ def _best(suspect: Suspect, faults: Iterable[Fault], counts: Callable[[Explanati
                 best, most = found, found.gain
             if most >= _PERFECT_GAIN:
                 break
-        if most >= _DECISIVE_GAIN:
+        if most >= (_DECISIVE_GAIN if suspect.is_small else _DECISIVE_GAIN_IF_LARGE):
             break
     return best
 
@@ -79,7 +79,12 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
 
 
 def _too_noisy(suspect: Suspect, excuses: Excuses) -> Explanation | None:
-    if excuses.noise.unit.bits >= 32 or suspect.is_beyond or not excuses.is_above_noise(refined=False):
+    if excuses.noise.unit.bits >= 32 or suspect.is_beyond:
+        return None
+    if excuses.is_beyond_steps:
+        story = "the inputs are exact, and no rounding of the reference's own steps makes errors this large"
+        return Explanation("unexplained", np.ones(suspect.shape, bool), story, "Look for a pattern in the heatmap.")
+    if not excuses.is_above_noise(refined=False):
         return None
     return next((one for one in _tried(suspect, catalogue.too_much_noise(suspect, excuses)) if one.gain), None)
 

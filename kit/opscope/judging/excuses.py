@@ -23,6 +23,8 @@ _MARGIN = 4
 _MOST_BIAS, _MOST_LEVEL = 1.5, 1.2
 # What another float32 formula may lose in some cells, in unit roundoffs of their neighbours.
 _OTHER_FORMULA = 32
+# The roundings that one step of a reference may hide, at the size of the output.
+_MOST_HIDDEN = 16
 
 
 @dataclass(frozen=True)
@@ -197,6 +199,18 @@ class Excuses:
         return _rms(errors) > _MARGIN * MULTIPLE * _rms(wide) and all(
             _rms(other - errors) < _rms(errors) / 2 for other in later
         )
+
+    @cached_property
+    def is_beyond_steps(self) -> bool:
+        """A steep elementwise formula magnifies a nudge of its inputs, but those are exact: only its steps round."""
+        suspect, sample, formula = self.suspect, self.suspect.sample, self.noise.truth.formula_noise
+        if not self.op.stepwise or suspect.most_terms >= 4:
+            return False
+        size = np.maximum(np.abs(sample.reference), _rms(np.nan_to_num(sample.reference, posinf=0, neginf=0)))
+        excess = sample.error - sample.spacing - _MOST_HIDDEN * self.noise.unit.unit_roundoff * size
+        if not (excess > 0).any() or not formula.operations:
+            return False
+        return bool((excess > 2 * suspect.at(formula.of_steps_alone[suspect.index], sample)).any())
 
     def is_above_noise(self, *, refined: bool) -> bool:
         """Whether the errors, also in further runs, are larger than correct rounding makes."""

@@ -79,11 +79,16 @@ class FormulaNoise:
         return [np.maximum(3 * size / math.sqrt(_RUNS), peak) for size, peak in zip(sizes, peaks, strict=True)]
 
     @cached_property
+    def of_steps_alone(self) -> list[Array]:
+        """With the inputs as they are."""
+        return self._reach([])
+
+    @cached_property
     def limits(self) -> list[Array]:
         """How far a rounding after each step can move each cell."""
         of = self._of
         if not any(np.ndim(spread.steps) or spread.steps for spread in of.spreads):
-            return self._reach([])
+            return self.of_steps_alone
         limits = self._reach(of.movable)
         if (
             of.truth.op.family == "custom"
@@ -110,4 +115,4 @@ class FormulaNoise:
                 jumps = [np.maximum(jump, np.abs(move)) for jump, move in zip(jumps, moves, strict=True)]
         if not of.differs(jumps, 2.0**-24):
             return [np.zeros(())] * len(jumps)
-        return [jump * (jump > 2 * reach) for jump, reach in zip(jumps, self._reach([]), strict=True)]
+        return [jump * (jump > 2 * reach) for jump, reach in zip(jumps, self.of_steps_alone, strict=True)]

@@ -207,7 +207,7 @@ class Noise:
         What they lose beyond that is worth a finding.
         """
         nonzero = self.limit[self.values != 0]
-        typical = np.median(nonzero[:: 1 + nonzero.size // 4999]) if nonzero.size else 0
+        typical = np.median(nonzero[:: 1 + nonzero.size // 4999]) if nonzero.size >= 64 else 0
 
         def refined(cells: Selection) -> Array:
             most = np.fmax(

@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import progress
 from ..devices import Tensor
-from ..formats import FLOAT64, Array, convert, widen
+from ..formats import FLOAT64, Array, Format, convert, widen
 from ..ops.error_model import Spread
 from ..ops.op import Call, Op, as_tuple
 from ..ops.operations import Watch
@@ -18,6 +18,13 @@ from .sensitivity import Sensitivity
 
 # The most terms for which a float64 output gets a reference wider than float64.
 WIDE_LIMIT = 1 << 16
+
+
+def _with_own_extremes(values: Array, output: Format) -> Array:
+    """A mask of `finfo(x.dtype).min` is float64's in a reference, and stands for the output's own."""
+    if values.min(initial=0) > FLOAT64.min and values.max(initial=0) < FLOAT64.max:
+        return values
+    return np.where(np.abs(values) == FLOAT64.max, np.copysign(output.max, values), values)
 
 
 class Reference:
@@ -63,7 +70,8 @@ class Reference:
         """As float64, with each operation on the way shown to `watch`. The reference may change `inputs`."""
         assert self.op.stepwise
         outputs = self.apply(self.op.stepwise, watch, *inputs)
-        return [np.asarray(y, float).reshape(spec.shape) for y, spec in zip(outputs, self.call.outputs, strict=True)]
+        pairs = zip(outputs, self.call.outputs, strict=True)
+        return [_with_own_extremes(np.asarray(y, float).reshape(spec.shape), spec.format) for y, spec in pairs]
 
     def _settled(self, outputs: Sequence[Any], notes: list[str]) -> list[Array]:
         """Integers wrap into the output's range."""
@@ -72,7 +80,8 @@ class Reference:
             exact = np.asarray(exact).reshape(spec.shape)
             if spec.format.is_float:
                 # An exact op's answer is a value of the output format, such as a rounded constant.
-                values.append(convert(convert(exact, spec.format) if self.op.is_exact else exact, FLOAT64))
+                wide = convert(convert(exact, spec.format) if self.op.is_exact else exact, FLOAT64)
+                values.append(_with_own_extremes(wide, spec.format) if self.op.stepwise else wide)
                 continue
             values.append(np.array(widen(convert(exact, spec.format))))
             if exact.dtype.kind == "f":

@@ -34,6 +34,10 @@ def _in_precision(reference: Callable[..., Any], bits: int) -> Callable[..., Any
         twin = copy.deepcopy(module).double() if bits == 64 else copy.deepcopy(module).float()
     except RuntimeError as problem:
         raise OpscopeError(f"The module cannot be copied. Write its formula as a function. {problem}") from None
+    for part in twin.modules():
+        # An epsilon of None follows the dtype, and would make the float64 copy another function.
+        if getattr(part, "eps", 0) is None and not any(x.element_size() == 8 for x in module.parameters()):
+            part.eps = 2 * FLOAT32.unit_roundoff
     return twin if module is reference else getattr(twin, reference.__name__)
 
 

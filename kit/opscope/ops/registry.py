@@ -24,7 +24,7 @@ _BY_KEY = {_key(name): op for op in OPS.values() for name in (*op.aliases, op.na
 
 def op_named(name: str) -> Op | None:
     """The op for its own name, ONNX's spelling of it, or an alias."""
-    if _key(name) == "scatter" and name.strip() != "scatter":
+    if _key(name) == "scatter" and name.strip() not in ("scatter", "SCATTER"):
         return OPS["scatter_elements"]  # ONNX's Scatter is the old name of this, and StableHLO's is another op.
     return _BY_KEY.get(_key(name))
 

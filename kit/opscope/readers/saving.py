@@ -74,11 +74,7 @@ def _saved_in(path: Path) -> list[Any]:
         if begins(r'\{\s*"opscopeVersion"')(path):
             raw = read_whole(path, limits.TEXT_BYTES).replace(b"\r\n", b"\n")
             document = parse_json(raw, path)
-            if (
-                list(document) == ["opscopeVersion", "cases"]
-                and document["opscopeVersion"] == 1
-                and json_bytes(document) == raw
-            ):
+            if json_bytes({"opscopeVersion": hugging_face.VERSION, "cases": document.get("cases")}) == raw:
                 return list(document["cases"])
     return []
 

@@ -190,7 +190,7 @@ class Judgement:
             run.device,
             rerun,
             run.plan,
-            tuple(variant.outputs[index] for variant in run.variants),
+            tuple(variant.outputs[index] for variant in (run.variants if comparison.summary.failures else ())),
             restart,
             kernel if run.may_be_faulty and not run.traps else None,
             isinstance(comparison.tolerance, partial) and comparison.stored is None,

@@ -25,7 +25,9 @@ def _format_for(call: Call, spec: Spec, returned: Format) -> Format:
             spec.format if returned is spec.format else FORMATS["uint64" if spec.format.name == "uint64" else "int64"]
         )
     is_quantised = any(x.format.bits <= 8 and x.format.kind != "bool" for x in call.specs)
-    is_free = returned in {x.format for x in call.specs} or (is_quantised and returned.bits in (16, 32))
+    is_free = returned.bits >= 16 and (
+        returned in {x.format for x in call.specs} or (is_quantised and returned.bits < 64)
+    )
     is_stated = spec.values is not None and format_of(spec.values).bits <= 16
     return returned if not is_stated and (is_free or (returned is FLOAT32 and spec.format.bits < 32)) else spec.format
 
