@@ -63,7 +63,7 @@ class Reruns:
         truth = self._suspect.truth
         if truth and truth.op.stepwise:
             return truth.sensitivity.movable
-        return [i for i, x in enumerate(self._suspect.inputs) if x.dtype.kind == "f"]
+        return [i for i, x in enumerate(self._suspect.inputs) if x.dtype.kind == "f" and x.size]
 
     def moved(self, count: int) -> Iterator[Cells]:
         """The sample's cells, for inputs that have shrunk by a few percent: all alike, and each value by itself."""

@@ -36,7 +36,7 @@ def _experiments(suspect: Suspect) -> Iterator[tuple[list[int], Array]]:
     lost = suspect.beyond & ruined(suspect.output) & np.isfinite(suspect.reference)
     if suspect.reruns.movable and lost.sum() > 0.1 * suspect.beyond.sum():
         yield suspect.reruns.movable, lost
-    quantised = [i for i, spec in enumerate(suspect.call.specs) if spec.format.name in ("int8", "uint8")]
+    quantised = [i for i, spec in enumerate(suspect.call.specs) if spec.format.name in ("int8", "uint8") and spec.size]
     yield from (([i], suspect.beyond) for i in sorted(quantised, key=lambda i: -suspect.inputs[i].size)[:2])
 
 

@@ -13,7 +13,7 @@ _REMEDY = "Check the divisor and any constant factor."
 
 
 def _times(factor: float, cells: Cells) -> Array:
-    return np.asarray(cells.reference * factor)
+    return np.asarray(cells.reference * float(factor))
 
 
 def _story(factor: float, meaning: str = "") -> str:
@@ -71,7 +71,7 @@ def explain(suspect: Suspect) -> Iterator[Explanation]:
     # With few distinct values, any error looks like a factor.
     if np.unique(suspect.witnesses.reference).size >= 3 and abs(factor) > 1e-30 and _is_no_rounding(suspect, factor):
         yield from suspect.guess("wrong_scale", partial(_times, factor), _story(factor), _REMEDY)
-    elif sample.output.size < 3 and (kept := _factor_of_reruns(suspect)):
+    elif 0 < suspect.witnesses.output.size <= sample.output.size < 3 and (kept := _factor_of_reruns(suspect)):
         yield from suspect.guess("wrong_scale", partial(_times, kept), _story(kept), _REMEDY, far_fetched=False)
 
 

@@ -91,6 +91,8 @@ def of_softmax(rows: Rows, call: Call, x: Array, *, logarithm: bool) -> Tally:
 def of_contraction(contraction: Contraction, call: Call, inputs: Sequence[Array], exact: Array) -> Tally | None:
     if len(contraction.summed) != 1 or contraction.semiring is not SUM_OF_PRODUCTS:
         return None
+    if any(labels.count(contraction.summed) > 1 for labels in contraction.inputs):  # A trace has no row to cut short.
+        return None
     label, terms = contraction.summed, contraction.count(contraction.summed)
     sums, alpha = plain_sums(contraction, inputs), call.attrs.get("alpha", 1)
 
