@@ -187,3 +187,36 @@ def test_two_bare_arrays_tell_rounding_from_faults(terms, seed):
 def test_a_verdict_never_varies():
     qkv = [normal(64, 16, seed=seed, dtype=np.float16) for seed in range(3)]
     assert len({repr(opscope.run(attention, *qkv, route=fused(tiled_attention, ahead=1))) for _ in range(3)}) == 1
+
+
+def gradients(function):
+    def backward(*tensors):
+        leaves = [x.detach().requires_grad_() for x in tensors[:-1]]
+        return peer("torch").autograd.grad(function(*leaves), leaves, tensors[-1])
+
+    return backward
+
+
+def test_pytorch_is_never_wrong_against_itself():
+    torch = peer("torch")
+    torch.manual_seed(0)
+    draw, linear, functional = torch.randn, torch.nn.Linear(8, 4), torch.nn.functional
+    for function, *inputs in [
+        (gradients(lambda x, bias: (x + bias).softmax(0)), draw(16, 8), draw(8), draw(16, 8)),
+        (lambda x: x.logsumexp(-1), (draw(32, 128) - 5.3).half()),
+        (lambda x: functional.cross_entropy(x, torch.arange(32), reduction="none"), (12 * torch.eye(32)).bfloat16()),
+        (lambda x: {"y": linear(x), "more": [x.mean(), None]}, draw(16, 8)),
+        (lambda x, eps: x / (x.square().mean(-1, True) + eps).sqrt(), draw(8, 32).half(), 1e-8),
+        (torch.nn.LSTM(8, 8), draw(4, 2, 8)),
+    ]:
+        assert opscope.run(function, *inputs, route=function).verdict != "wrong"
+    x, labels = draw(8, 32), torch.randint(32, (8,))
+    assert not opscope.hunt(
+        lambda x, y: x.gather(1, y[:, None]), x, labels, route=lambda x, y: x[range(len(x)), y, None]
+    ).failures
+
+
+@pytest.mark.parametrize("function", [np.tanh, lambda s: np.exp(s / 4) / np.exp(s / 4).sum(-1, keepdims=True)])
+def test_bare_arrays_whose_cells_differ_widely_in_size(function):
+    a, b = normal(32, 128), normal(128, 64, seed=1)
+    opscope.assert_close(function(a @ b), function(a.astype(float) @ b))

@@ -24,7 +24,8 @@ def spoilt_run(op, seed):
     random = np.random.default_rng(seed)
     sample, dtype, spoil = (choices[random.integers(len(choices))] for choices in (op.samples, DTYPES, SPOILERS))
     try:
-        right = opscope.run(opscope.Case(op.name, sample.inputs, attrs=sample.attrs), dtype=dtype, device="numpy")
+        case = opscope.Case(op.name, sample.inputs, attrs=sample.attrs)
+        right = opscope.run(case, dtype=dtype if "float" in op.kinds else None, device="numpy")
     except opscope.OpscopeError:
         return None
 

@@ -202,7 +202,7 @@ def _outcome(
         return _Outcome(attempt, "skipped", "It is outside the kernel's preconditions.")
     try:
         trial = Trial(op, attempt.case)
-    except OpscopeError as problem:
+    except Exception as problem:  # A user's reference may refuse these inputs by raising anything.
         return _Outcome(attempt, "skipped", str(problem))
     try:
         judgement = Judgement.of_run(trial.run(device, route), attempt.case.tolerance)

@@ -76,10 +76,13 @@ def _sprinkled(x: Input, specials: tuple[float, ...]) -> Input:
 
 def _filled(op: Op, base: Case, shapes: Sequence[Shape], values: str, seed: int) -> Case:
     inputs: list[Input] = []
+    has_floats = any(format_of(x.dtype).is_float for x in base.inputs)
     for i, (name, x, shape) in enumerate(zip(op.tensor_names(len(shapes)), base.inputs, shapes, strict=True)):
         own = format_of(x.dtype)
         # A norm's scale and bias, or a variance, keep the kind of values that they came with.
-        if name in op.fixed or own.kind == "bool" or (i and op.shares_sums):
+        # Beside floats, a user's reference takes wide integers as labels or indices.
+        is_index = op.family == "custom" and own.bits >= 32 and not own.is_float and has_floats
+        if name in op.fixed or own.kind == "bool" or is_index or (i and op.shares_sums):
             lazy = hasattr(x, "kind") and x.kind not in ("values", "bits")
             inputs.append(replace(x, shape=shape) if lazy else np.resize(np.asarray(x), shape))  # type: ignore[type-var]
             if own.kind == "bool" and np.unique(np.asarray(x)).size < 2 and values != WHOLE:  # A placeholder.

@@ -143,7 +143,11 @@ def export_test(result: Result, path: str | os.PathLike[str], *, overwrite: bool
             f"{path} exists, and may have your edits in it. Choose another name, or pass overwrite=True."
         )
     folder, definitions = path.absolute().parent, Definitions({"opscope", "KERNEL", "HERE", "CASE", "np"})
-    stored, loading, copied = [], [], ["the inputs"]
+    stored, loading, copied = (
+        [],
+        [],
+        ["the inputs", *(f"the keyword {name}" for name in case.attrs if callable(case.op))],
+    )
     if any(case.expected) or hasattr(case.op, "as_data"):
         # Only the format of saved cases can state outputs and expressions.
         text = saved_bytes([replace(case, tolerance=None, notes=(), extras={})], path).decode()

@@ -153,7 +153,7 @@ def diagnose(suspect: Suspect) -> list[Finding]:
             claims.take_back_excuses()
         story = "no known fault reproduces these values"
         if suspect.is_small and claims.open.any() and suspect.reruns.persists(3):
-            story += "; they are no rounding noise, as the error stays much the same when the inputs move"
+            story += "; the error stays much the same when the inputs move, as that of a bug or a rounded weight does"
         claims.add(Explanation("unexplained", claims.open, story, "Look for a pattern in the heatmap."))
         findings = [finding_of(suspect, *claim) for claim in claims.found]
     # A wrong index also leaves cells unwritten, and what is permitted is of less use than what is wrong.

@@ -121,9 +121,11 @@ class Excuses:
     def _row_limits(self) -> Array:
         """A kernel may use another formula than the reference, with other constants, or one that mixes neighbours."""
         limits, sizes = (_rms_of_rows(values) for values in (self.suspect.limit, self.suspect.reference))
+        if is_noise := self.suspect.reruns.persists() is False:
+            # A row that is exactly zero by one formula is the noise of the other rows by another.
+            limits = np.where(sizes == 0, np.median(limits), limits)
         if self.noise.unit.bits < 32:
             return limits
-        is_noise = self.suspect.reruns.persists() is False
         return np.asarray(limits * (_MARGIN if is_noise else 1) + _OTHER_FORMULA * self.noise.model.u * sizes)
 
     def _by_neighbours(self, cells: Cells) -> Array:

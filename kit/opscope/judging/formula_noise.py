@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from .. import progress
-from ..formats import Array, Format
+from ..formats import FLOAT64, Array, Format
 from ..ops.error_model import hypot
 from ..ops.operations import Operation
 from .sensitivity import Sensitivity, uniform
@@ -87,22 +87,31 @@ class FormulaNoise:
     def limits(self) -> list[Array]:
         """How far a rounding after each step can move each cell."""
         of = self._of
-        if not any(np.ndim(spread.steps) or spread.steps for spread in of.spreads):
-            return self.of_steps_alone
-        limits = self._reach(of.movable)
-        if (
-            of.truth.op.family == "custom"
-            and of.unit.bits <= 32
-            and all(x.format.bits <= 32 for x in of.truth.call.specs if x.format.is_float)
-        ):
-            # One step may hide many, such as the coordinates of a resize. In float32, it shows what those lose.
-            narrowed = [x.astype(np.float32) if x.dtype.kind == "f" else x for x in of.inputs]
-            moves = of.moves(narrowed)
-            for index, move in enumerate(moves if moves and not of.differs(moves, 1e-2) else ()):
-                row = np.sqrt(np.square(move).mean(-1, keepdims=True)) if move.ndim else 0
-                lost = np.maximum(np.abs(move), 2 * row * (of.values[index] != 0))
-                limits[index] = np.maximum(limits[index], 3 * lost)
+        is_smooth = any(np.ndim(spread.steps) or spread.steps for spread in of.spreads)
+        limits = self._reach(of.movable) if is_smooth else list(self.of_steps_alone)
+        for inputs in self._narrower_inputs():
+            for index, move in enumerate(of.moves(inputs) or ()):
+                row = np.sqrt(np.square(move).mean(-1, keepdims=True)) if move.ndim and is_smooth else 0
+                lost = np.maximum(np.abs(move), 2 * row * ((of.values[index] != 0) | (move != 0)))
+                limits[index] = np.maximum(limits[index], lost * (5 if is_smooth else 1))
         return limits
+
+    def _narrower_inputs(self) -> Iterator[list[Array]]:
+        """One step may hide many, such as a whole backward pass. Run in fewer bits, it shows what they lose."""
+        of, call = self._of, self._of.truth.call
+        if not call.has_own_reference or any(x.format is FLOAT64 for x in call.specs):
+            return
+        yield [x.astype(np.float32) if x.dtype.kind == "f" else x for x in of.inputs]
+        # PyTorch sums 16-bit values in float32, as a careful kernel must. NumPy and a long loop do not.
+        if (
+            of.unit.bits == 16
+            and call.library.startswith("torch")
+            and all(n <= _SHORT_LOOP for _, n in self.operations)
+        ):
+            yield [
+                x.array.copy() if x.format.bits >= 16 and x.format.is_float else wide
+                for x, wide in zip(call.inputs, of.inputs, strict=True)
+            ]
 
     @cached_property
     def exact_jumps(self) -> list[Array]:

@@ -117,10 +117,21 @@ def called(
     return function(*inputs, **keywords)
 
 
+def _leaves(value: Any, is_nested: bool = False) -> Iterator[Any]:
+    """The tensors in tuples and dicts. A list is one tensor, unless it is nested or ragged."""
+    is_group = isinstance(value, list) and (is_nested or len({getattr(item, "shape", None) for item in value}) > 1)
+    if isinstance(value, Mapping):
+        value = tuple(value[key] for key in sorted(value, key=str))
+    if isinstance(value, tuple) or (is_group and any(hasattr(item, "shape") for item in value)):
+        yield from (leaf for item in value if item is not None for leaf in _leaves(item, True))
+    else:
+        yield value
+
+
 def returned_arrays(returned: Any) -> tuple[Array, ...]:
-    return tuple(
-        as_array(y, "What the function returned") for y in (returned if isinstance(returned, tuple) else (returned,))
-    )
+    if returned is None:
+        raise OpscopeError("Your reference or your kernel returned None. Return the result, also if it is in place.")
+    return tuple(as_array(y, "What the function returned") for y in _leaves(returned))
 
 
 def name_of(function: Callable[..., Any]) -> str:

@@ -3,6 +3,7 @@
 import copy
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import cache, partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from ..formats import FLOAT32, FORMATS, Array, Format, format_of, widen
 from .attributes import Attribute
 from .custom import called, name_of, returned_arrays, signature_of
 from .op import ANY, Op, Spec
-from .operations import Watch, watched
+from .operations import Watch, promoting, watched
 
 
 def _module_of(reference: Any) -> Any:
@@ -31,7 +32,8 @@ def _in_precision(reference: Callable[..., Any], bits: int) -> Callable[..., Any
     if (module := _module_of(reference)) is None:
         return reference
     try:
-        twin = copy.deepcopy(module).double() if bits == 64 else copy.deepcopy(module).float()
+        twin = copy.deepcopy(module)
+        twin = twin.double() if bits == 64 else twin.float() if bits == 32 else twin
     except RuntimeError as problem:
         raise OpscopeError(f"The module cannot be copied. Write its formula as a function. {problem}") from None
     for part in twin.modules():
@@ -64,14 +66,14 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
     own = library_for(reference if module is None else module, library).removeprefix("jax")
     weights = [] if module is None else [format_of(x.dtype) for x in module.parameters() if x.is_floating_point()]
 
+    mixes_dtypes = False
+
     def stepwise(watch: Watch | None, *widened: Array, **given: Any) -> tuple[Array, ...]:
+        bits = min((format_of(x).bits for x in widened if format_of(x).is_float), default=64)
+
         def call(*arguments: Any) -> Any:
-            return called(
-                in_precision(32 if any(x.dtype == np.float32 for x in widened) else 64),
-                arguments,
-                given,
-                every_attribute=True,
-            )
+            with promoting() if mixes_dtypes else nullcontext():
+                return called(in_precision(bits), arguments, given, every_attribute=True)
 
         arguments = [to_foreign(np.asarray(x), own) for x in widened]
         return returned_arrays(watched(call, arguments, own, watch) if watch else call(*arguments))
@@ -81,8 +83,17 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
 
     def infer(*specs: Spec, **given: Any) -> list[Spec]:
         floats = [spec.format for spec in specs if spec.format.is_float] + weights + [FLOAT32]
+        nonlocal mixes_dtypes
+        widened = [widen(np.asarray(spec.values)) for spec in specs]
         with np.errstate(all="ignore"):
-            results = on_copies(*(widen(np.asarray(spec.values)) for spec in specs), **given)
+            try:
+                results = on_copies(*widened, **given)
+            except RuntimeError as problem:
+                # Weights in a closure or a keyword keep their dtype, which PyTorch refuses beside float64.
+                if mixes_dtypes or not own.startswith("torch") or "double" not in str(problem).lower():
+                    raise
+                mixes_dtypes = True
+                results = on_copies(*widened, **given)
         by_kind = {"float": floats[0], "bool": FORMATS["bool"]}
         # A reference that ends with a cast to a narrow float states the output's dtype.
         formats = (

@@ -113,6 +113,10 @@ def _typed(op: Op, tensors: Sequence[tuple[str, Any]], dtype: Format | None) -> 
     leader = next((f for f in formats if f.is_float), formats[0] if formats else FLOAT32)
     for i in literals:
         values = np.asarray(inputs[i])
+        # With a user's reference, a number that the dtype cannot hold may be an epsilon or a loss scale.
+        is_lost = leader.is_float and not values.ndim and not leader.min_subnormal <= abs(values) <= leader.max
+        if op.family == "custom" and is_lost and values:
+            continue
         if leader.is_float or (values.dtype.kind != "f" and ((leader.min <= values) & (values <= leader.max)).all()):
             inputs[i] = _cast(inputs[i], leader)
     return inputs

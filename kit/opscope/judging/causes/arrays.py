@@ -15,6 +15,8 @@ from . import precision, scale
 _MOST_LEVEL, _MOST_NARROW_LEVEL = 64, 1.75
 # How far over that level one cell may be.
 _MOST_OVER_LEVEL = 12
+# Cells are grouped by their size beside their row's, in steps of 4, down to this many steps.
+_SMALL_CLASSES = 5
 
 
 def _row_sizes(suspect: Suspect) -> tuple[Array, int]:
@@ -34,10 +36,8 @@ def _is_rounding(suspect: Suspect) -> bool:
         return False
     if own.bits <= 8:  # Two right kernels differ only at the rare value that lies near a tie.
         return bool(suspect.derived.summary.max_ulp <= 1 and suspect.beyond.mean() < 0.02)
-    # Rounding fails mostly cells that it misses narrowly. Huge cells, such as a mask's, must not excuse the others.
-    if suspect.wrong.sum() >= 8 and np.median(suspect.sample.relative[suspect.wrong]) > max(
-        64 * own.unit_roundoff, 1e-3
-    ):
+    # Rounding fails most cells narrowly, or few. Huge cells, such as a mask's, must not excuse all the others.
+    if sample.fails.mean() > 0.1 and np.median(sample.relative[sample.fails]) > max(64 * own.unit_roundoff, 1e-3):
         return False
     sizes, length = _row_sizes(suspect)
 
@@ -45,26 +45,26 @@ def _is_rounding(suspect: Suspect) -> bool:
         size = np.maximum(sizes[cells.positions // length], np.abs(np.nan_to_num(cells.reference)))
         return np.asarray(cells.signed / (own.unit_roundoff * np.maximum(size, own.min_normal)))
 
-    errors = in_roundings(sample)
-    # A level that a few bad cells do not raise.
-    level = float(np.quantile(np.abs(errors), 0.9)) / 1.6
-    if level > (_MOST_LEVEL if own.bits >= 32 else _MOST_NARROW_LEVEL):
+    def size_class(cells: Cells) -> Array:
+        share = np.nan_to_num(np.abs(cells.reference) / sizes[cells.positions // length])
+        return np.asarray(np.clip(np.log2(share + 1e-300) // 2, -_SMALL_CLASSES, 1) + _SMALL_CLASSES, int)
+
+    # Cells of one size fare alike, and a quantile is a level that a few bad cells do not raise.
+    errors, classes = in_roundings(sample), size_class(sample)
+    groups = [np.abs(errors[classes == number]) for number in range(_SMALL_CLASSES + 2)]
+    known = {number: np.quantile(group, 0.9) / 1.6 for number, group in enumerate(groups) if group.size >= 24}
+    overall = max([np.quantile(np.abs(errors), 0.9) / 1.6, *known.values()])
+    if overall > (_MOST_LEVEL if own.bits >= 32 else _MOST_NARROW_LEVEL):
         return False
-    if suspect.mark(lambda cells: cells.fails & (np.abs(in_roundings(cells)) > _MOST_OVER_LEVEL * level)).any():
+    limits = _MOST_OVER_LEVEL * np.array([known.get(number, overall) for number in range(len(groups))])
+    if suspect.mark(lambda cells: cells.fails & (np.abs(in_roundings(cells)) > limits[size_class(cells)])).any():
         return False
     # A bias is an error that keeps its sign, or follows the value's. Half a rounding of it is any constant's due.
     signs = np.sign(np.nan_to_num(sample.reference))
     rows = min(errors.size, max(sizes.size, 16))
     if any(abs(one.mean()) > max(5 * one.std() / math.sqrt(rows), 0.5) for one in (errors, errors * signs)):
         return False
-    # Cells of the same size must fare alike, or the failing ones are a pattern.
-    wrong = suspect.sample.fails
-    small = np.abs(sample.reference) / sizes[sample.positions // length]
-    among = np.abs(suspect.sample.reference[wrong]) / sizes[suspect.sample.positions[wrong] // length]
-    peers = errors[small <= max(np.quantile(among, 0.9), np.quantile(small, 0.05))]
-    typical = np.median(np.abs(in_roundings(suspect.sample)[wrong]))
-    is_typical = bool(peers.size and typical <= _MOST_OVER_LEVEL * np.quantile(np.abs(peers), 0.75))
-    return is_typical and not _is_patterned(suspect)
+    return not _is_patterned(suspect)
 
 
 def _is_patterned(suspect: Suspect) -> bool:

@@ -52,9 +52,14 @@ def _is_custom(suspect: Suspect) -> bool:
 
 
 def too_much_noise(suspect: Suspect, excuses: Excuses) -> Iterator[Fault]:
-    yield from (*numerical(suspect), precision.explain_inputs)
-    yield from [steps.explain_narrowings] * _is_custom(suspect)
-    yield partial(noise_level.explain, excuses=excuses)
+    """A narrower step that fits counts even where the formula's own steps could make as much noise."""
+    if excuses.is_noisy:
+        yield from numerical(suspect)
+    yield precision.explain_inputs
+    if _is_custom(suspect):
+        yield steps.explain_narrowings
+    if excuses.is_noisy:
+        yield partial(noise_level.explain, excuses=excuses)
 
 
 def logic_bugs(suspect: Suspect) -> Iterator[Fault]:

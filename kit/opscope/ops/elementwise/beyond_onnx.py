@@ -78,6 +78,7 @@ BEYOND_ONNX = (
         "safe_sinc(x)",
         float64=False,
         widened=True,
+        cancels=np.ones_like,
         derivative=_sinc_derivative,
     ),
     Elementwise("trunc", "trunc x", "Rounds toward 0.", np.trunc, "safe_trunc(x)", ulp=0, derivative=_flat),
