@@ -130,7 +130,9 @@ def test_a_rule_agrees_with_differences(name):
 @pytest.mark.parametrize("name", RULED)
 def test_a_rule_agrees_with_differences_on_every_sample(name):
     for each in cases_of(name):
-        assert_passes(gradcheck(each, device="numpy"), each)
+        check = gradcheck(each, device="numpy")
+        is_empty = not any(result.output.size and result.case.inputs[-1].size for result in check.results.values())
+        assert check.status == ("unclear" if is_empty else "pass"), f"{each}\n{check!r}"
 
 
 @pytest.mark.thorough

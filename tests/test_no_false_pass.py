@@ -289,3 +289,18 @@ def test_keywords_in_an_exported_test(tmp_path, monkeypatch):
     test()
     monkeypatch.setenv("HOME", str(tmp_path))
     assert opscope.save(opscope.Case("neg", [X[0]]), "~/case.json") == tmp_path / "case.json"
+
+
+def test_an_array_that_is_a_keyword_is_never_changed_and_hides_no_size():
+    def kernel(x, w):
+        return x * np.maximum(w, 0, out=w)
+
+    weights = Y.copy()
+    opscope.run(lambda x, w: x * np.maximum(w, 0), X, w=weights, route=kernel)
+    assert np.array_equal(weights, Y)
+    assert "by position" in error_of(opscope.hunt, lambda x, w: x * w, X, w=weights, route=kernel)
+
+
+def test_each_output_must_test_something():
+    assert "output 1" in error_of(opscope.run, lambda x: (x, np.log(x - 100)), X, route=lambda x: (x + 0, x * np.nan))
+    assert "0 everywhere" in error_of(opscope.run, lambda x: np.maximum(x - 100, 0), X, route=np.zeros_like)

@@ -158,6 +158,12 @@ def hunt(
         if inputs or isinstance(op, Case) or is_call_spec(op)
         else _example(op, route, device, options)
     )
+    if record.family == "custom" and (
+        tensors := [name for name, value in base.attrs.items() if getattr(value, "ndim", 0)]
+    ):
+        raise OpscopeError(
+            f"The keyword {tensors[0]} is a tensor, which would keep sizes from varying. Pass it by position."
+        )
     needs = precondition(requires)
     if isinstance(route, Route):
         route = replace(route, needs=(*route.needs, *needs))

@@ -48,6 +48,7 @@ class Sensitivity:
         self.truth, self.inputs = truth, truth.call.widened()
         self.values = [np.asarray(y, float) for y in truth.values]
         formats = [spec.format for spec in (*truth.call.specs, *truth.call.outputs) if spec.format.is_float]
+        formats += [one for one in truth.call.first_formats if one.is_float]
         if truth.op.family == "expression":  # A node that is narrower than its expression is a finding.
             self.unit = max(formats, key=lambda one: one.bits, default=FLOAT32)
         else:

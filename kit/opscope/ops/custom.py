@@ -60,6 +60,10 @@ def check_keywords_are_taken(attrs: Mapping[str, Any], *functions: Any) -> None:
         raise OpscopeError(f"{message} Neither your reference nor your kernel takes it.")
 
 
+def _own_copy(value: Any) -> Any:
+    return np.array(value) if isinstance(value, np.ndarray) else value.clone() if hasattr(value, "clone") else value
+
+
 def called(
     function: Callable[..., Any],
     inputs: Sequence[Any],
@@ -74,6 +78,8 @@ def called(
     A function that is the value of an `option`, and no kernel, may take only the first of the inputs.
     With `every_attribute`, a compiled function, whose parameters cannot be read, gets them all.
     """
+    # Like the inputs, a user's arrays are never changed.
+    attrs = {name: _own_copy(value) for name, value in attrs.items()}
     if every_attribute and inspect.isbuiltin(function):
         return function(*inputs, **attrs)
     signature, extras = signature_of(function), extras or {}

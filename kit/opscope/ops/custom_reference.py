@@ -76,7 +76,14 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
                 return called(in_precision(bits), arguments, given, every_attribute=True)
 
         arguments = [to_foreign(np.asarray(x), own) for x in widened]
-        return returned_arrays(watched(call, arguments, own, watch) if watch else call(*arguments))
+        try:
+            return returned_arrays(watched(call, arguments, own, watch) if watch else call(*arguments))
+        except (TypeError, AttributeError, RuntimeError) as problem:
+            problem.add_note(
+                f"Your reference got each input as a plain {'PyTorch tensor' if own else 'NumPy array'} of 64 bits. "
+                "To get the other kind, annotate its first parameter. Pass shapes and options as keywords."
+            )
+            raise
 
     def on_copies(*widened: Array, **given: Any) -> tuple[Array, ...]:
         return stepwise(None, *(snapshot(np.asarray(x)) for x in widened), **given)

@@ -58,6 +58,8 @@ class Call:
     library: str = ""
     # Then the attributes are just the keywords that the user gave.
     has_own_reference: bool = False
+    # The outputs' formats before a kernel's own were adopted. A module's weights have them.
+    first_formats: tuple[Format, ...] = ()
     # Whether a Python kernel's `out` starts as zeros, in the place of poison.
     starts_zeroed: bool = False
 

@@ -66,17 +66,23 @@ def _check_something_is_tested(run: Execution) -> None:
         if a is not b and "seed" not in b.params and np.array_equal(np.asarray(a), np.asarray(b)):
             message = f"The inputs {first!r} and {second!r} are equal, so a kernel that mixes them up would pass."
             raise OpscopeError(f"{message} Give each fixture a seed of its own.")
-    outputs, inputs = [widen(y) for y in run.outputs], run.trial.call.widened
-    size = sum(y.size for y in outputs)
-    if run.route.own and size > _FEW_VALUES and all(map(_underflows_whole, outputs, run.trial.reference.values)):
-        raise OpscopeError(f"The whole reference rounds to 0 in {run.outputs[0].dtype}, {_UNTESTED}")
-    if not run.route.own or size < 2 or any(np.isfinite(y.flat[:1]).any() or np.isfinite(y).any() for y in outputs):
+    if not run.route.own:
         return
-    if size > _FEW_VALUES or (all(np.isnan(y).all() for y in outputs) and all(np.isfinite(x).all() for x in inputs())):
-        raise OpscopeError(
-            f"No output is finite, nor is any value of the reference in {run.outputs[0].dtype}, so the kernel was not "
-            "tested. Use finite inputs inside the op's domain, and small enough for the dtype."
-        )
+    inputs, references = run.trial.call.widened, run.trial.reference.values
+    for index, (y, reference) in enumerate(zip(map(widen, run.outputs), references, strict=False)):
+        name, dtype = f"output {index}" if len(run.outputs) > 1 else "the output", run.outputs[index].dtype
+        if y.size > _FEW_VALUES and _underflows_whole(y, reference):
+            raise OpscopeError(f"The whole reference for {name} rounds to 0 in {dtype}, {_UNTESTED}")
+        if y.size < 2 or np.isfinite(y.flat[:1]).any() or np.isfinite(y).any():
+            continue
+        if y.size > _FEW_VALUES or (np.isnan(y).all() and all(np.isfinite(x).all() for x in inputs())):
+            raise OpscopeError(
+                f"No value of {name} is finite, nor of its reference in {dtype}, so the kernel was not tested. "
+                "Use finite inputs inside the op's domain, and small enough for the dtype."
+            )
+    floats = [y for y in references if y.dtype.kind == "f" and y.size > _FEW_VALUES and not (y.flat[0] or y.any())]
+    if len(floats) == len(references) and run.trial.op.family == "custom" and all(x.any() for x in inputs()):
+        raise OpscopeError("Your reference is 0 everywhere, so the kernel was not tested. Use other inputs or weights.")
 
 
 @explaining_memory()

@@ -94,7 +94,7 @@ class Trial:
         if outputs == self.call.outputs:
             return self
         other = copy.copy(self)
-        other.call = replace(self.call, outputs=outputs)
+        other.call = replace(self.call, outputs=outputs, first_formats=tuple(y.format for y in self.call.outputs))
         vars(other).pop("reference", None)
         return other
 
