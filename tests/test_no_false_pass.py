@@ -303,4 +303,5 @@ def test_an_array_that_is_a_keyword_is_never_changed_and_hides_no_size():
 
 def test_each_output_must_test_something():
     assert "output 1" in error_of(opscope.run, lambda x: (x, np.log(x - 100)), X, route=lambda x: (x + 0, x * np.nan))
-    assert "0 everywhere" in error_of(opscope.run, lambda x: np.maximum(x - 100, 0), X, route=np.zeros_like)
+    assert "0 everywhere" in error_of(opscope.run, lambda x: np.maximum(x, 0), -abs(X), route=np.zeros_like)
+    assert opscope.run(lambda x: np.maximum(x, 0), -abs(X), route=lambda x: np.maximum(x, 0))

@@ -38,7 +38,7 @@ def spoilt_run(op, seed):
     except UnsupportedError:
         return None
     except opscope.OpscopeError as refusal:
-        assert "tested" in str(refusal)
+        assert "test" in str(refusal)
         return None
 
 

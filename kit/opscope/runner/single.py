@@ -1,24 +1,18 @@
 """One run, or one comparison."""
 
 from collections.abc import Iterator, Mapping
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from ..cases import Fixture, Tolerance, ToleranceSpec, as_array
+from ..cases import Tolerance, ToleranceSpec, as_array
 from ..errors import OpscopeError, explaining_memory
-from ..formats import Array, widen
-from .execution import Execution
+from . import untested
 from .judgement import Judgement
 from .progress_bar import stage_bar
 from .request import make_case
 from .result import Result
 from .trial import Trial
-
-_FEW_VALUES = 64
-_RANDOM = ("normal", "uniform", "log_uniform")
-_UNTESTED = "so nothing was tested. Scale the inputs up, or use a wider dtype."
 
 
 @explaining_memory()
@@ -47,42 +41,9 @@ def run(
     )
     with stage_bar():
         judgement = Judgement.of_run(Trial(record, case).run(device, route), case.tolerance)
-        if judgement.passed and judgement.execution and case.tolerance is None:
-            _check_something_is_tested(judgement.execution)
+        if judgement.passed and (execution := judgement.execution) and execution.route.own:
+            untested.check_run(execution)
         return Result(judgement)
-
-
-def _underflows_whole(output: Array, reference: Array) -> bool:
-    return not (output.flat[:64].any() or output.any()) and bool(reference.any())
-
-
-def _check_something_is_tested(run: Execution) -> None:
-    """A few values, or NaN that was put in on purpose, test how a kernel treats special values."""
-    named = zip(run.trial.op.tensor_names(len(run.trial.case.inputs)), run.trial.case.inputs, strict=True)
-    drawn = [
-        (name, x) for name, x in named if isinstance(x, Fixture) and x.kind in ("normal", "uniform") and x.size > 1
-    ]
-    for (first, a), (second, b) in combinations(drawn, 2) if run.route.own else ():
-        if a is not b and "seed" not in b.params and np.array_equal(np.asarray(a), np.asarray(b)):
-            message = f"The inputs {first!r} and {second!r} are equal, so a kernel that mixes them up would pass."
-            raise OpscopeError(f"{message} Give each fixture a seed of its own.")
-    if not run.route.own:
-        return
-    inputs, references = run.trial.call.widened, run.trial.reference.values
-    for index, (y, reference) in enumerate(zip(map(widen, run.outputs), references, strict=False)):
-        name, dtype = f"output {index}" if len(run.outputs) > 1 else "the output", run.outputs[index].dtype
-        if y.size > _FEW_VALUES and _underflows_whole(y, reference):
-            raise OpscopeError(f"The whole reference for {name} rounds to 0 in {dtype}, {_UNTESTED}")
-        if y.size < 2 or np.isfinite(y.flat[:1]).any() or np.isfinite(y).any():
-            continue
-        if y.size > _FEW_VALUES or (np.isnan(y).all() and all(np.isfinite(x).all() for x in inputs())):
-            raise OpscopeError(
-                f"No value of {name} is finite, nor of its reference in {dtype}, so the kernel was not tested. "
-                "Use finite inputs inside the op's domain, and small enough for the dtype."
-            )
-    floats = [y for y in references if y.dtype.kind == "f" and y.size > _FEW_VALUES and not (y.flat[0] or y.any())]
-    if len(floats) == len(references) and run.trial.op.family == "custom" and all(x.any() for x in inputs()):
-        raise OpscopeError("Your reference is 0 everywhere, so the kernel was not tested. Use other inputs or weights.")
 
 
 @explaining_memory()
@@ -91,12 +52,8 @@ def compare(actual: Any, expected: Any, *, tolerance: ToleranceSpec = None) -> R
     output, reference = as_array(actual, "actual"), as_array(expected, "expected")
     if output.shape != reference.shape:
         raise OpscopeError(f"The shapes differ: actual is {output.shape} and expected is {reference.shape}.")
-    is_void = np.isnan if output.size <= _FEW_VALUES else lambda x: ~np.isfinite(x)
-    if output.size and all(is_void(x.flat[:1]).all() and is_void(x).all() for x in (output, reference)):
-        raise OpscopeError("Neither array has a finite value, so there is nothing to compare. Check the inputs.")
     judgement = Judgement.of_arrays(output.copy(), reference.copy(), tolerance)
-    if tolerance is None and output.size > _FEW_VALUES and _underflows_whole(output, reference) and judgement.passed:
-        raise OpscopeError(f"All that is expected rounds to about 0 in {output.dtype}, {_UNTESTED}")
+    untested.check_arrays(judgement)
     return Result(judgement)
 
 
