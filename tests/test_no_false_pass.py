@@ -305,3 +305,33 @@ def test_each_output_must_test_something():
     assert "output 1" in error_of(opscope.run, lambda x: (x, np.log(x - 100)), X, route=lambda x: (x + 0, x * np.nan))
     assert "0 everywhere" in error_of(opscope.run, lambda x: np.maximum(x, 0), -abs(X), route=np.zeros_like)
     assert opscope.run(lambda x: np.maximum(x, 0), -abs(X), route=lambda x: np.maximum(x, 0))
+
+
+def test_a_kernel_at_a_node_is_judged_by_itself_too():
+    shifted = opscope.expr.exp(opscope.expr.input("x"), route=lambda x: np.exp(x) * 2)
+    result = opscope.run(opscope.expr.rms_normalization(shifted, epsilon=0), X, device="numpy")
+    assert causes(result) == ["wrong_scale"] and "At the node 'exp'" in result.findings[0].message
+
+
+def test_inputs_that_are_normalised_already_hide_no_missing_norm():
+    for seed in range(4):
+        x = np.random.default_rng(seed).standard_normal((4, 8192)).astype(ml_dtypes.bfloat16)
+        assert not opscope.run("rms_normalization", x, route=np.copy)
+
+
+def test_a_long_elementwise_sum_and_odd_comparisons():
+    terms = RANDOM.standard_normal((64, 256)).astype(ml_dtypes.bfloat16)
+    assert not opscope.run("sum", *terms, route=lambda *xs: sum(x.astype("f") for x in xs[:-1]))
+    assert "too large" in error_of(opscope.assert_close, np.float16([np.inf]), [1e9])
+    assert opscope.compare(X[0], X[0] > 0).verdict == "wrong"
+
+
+def test_a_suite_is_not_replaced_by_one_of_its_cases(tmp_path):
+    path = opscope.save([opscope.Case("relu", [X[i, :4]]) for i in range(3)], tmp_path / "suite.json")
+    assert "would lose" in error_of(opscope.save, opscope.Case("relu", [X[0, :1]]), path)
+    assert len(opscope.load(path)) == 3
+
+
+def test_check_refuses_a_pass_that_tests_nothing():
+    twins = opscope.Case("sub", [opscope.fixture("normal", (8, 8)) for _ in range(2)])
+    assert list(opscope.check(twins, routes=lambda a, b: b - a).status) == ["error"]

@@ -100,7 +100,7 @@ def _filled(op: Op, base: Case, shapes: Sequence[Shape], values: str, seed: int)
                 inputs[-1] = np.roll(np.asarray(inputs[-1]), i * (1 + math.prod(shape) // 2))
             if own.is_float and values == "very negative" and op.selects:  # It must be under any finite start.
                 inputs[-1] = fixture("uniform", shape, dtype=own, seed=seed + i, low=own.min, high=own.min / 2)
-    return replace(base, inputs=tuple(inputs), expected=(), name="", file="", notes=())
+    return replace(base, inputs=tuple(inputs), expected=(), name="", notes=())
 
 
 def _is_affordable(shapes: Sequence[Shape], dimensions: Sequence[Dimension]) -> bool:

@@ -63,7 +63,7 @@ class _Search:
 
     @property
     def case(self) -> Case:
-        return replace(self._run.trial.case, inputs=tuple(self.inputs), expected=(), name="", file="", notes=())
+        return replace(self._run.trial.case, inputs=tuple(self.inputs), expected=(), name="", notes=())
 
     def accepts(self, inputs: list[Array]) -> bool:
         self._runs += 1

@@ -13,7 +13,9 @@ from ..ops import Attribute, Call, Op, Route, Spec, op_named
 from ..ops.op import ANY
 from ..ops.operations import Watch
 from ..ops.route import FLUSH, OVERFLOW
+from ..ops.traps import Trap
 from ..plans import HostProgram
+from ..runner.judgement import Judgement
 from .graph import Step, evaluate_exactly
 from .tracing import Trace, run_steps
 
@@ -61,6 +63,20 @@ def record_of(expression: "Expression") -> Op:
         steps = _steps(expression, call.specs, call.attrs)
         return HostProgram(lambda *inputs: run_steps(steps, inputs, device)[0][steps[-1]])
 
+    def node_faults(call: Call, device: Device) -> Iterator[Trap]:
+        """Later nodes may hide a kernel's fault, so each is judged on its own operands too."""
+        steps = _steps(expression, call.specs, call.attrs)
+        if all(isinstance(step.route, str) for step in steps):
+            return
+        for step, run in run_steps(steps, [tensor.array for tensor in call.inputs], device)[1].items():
+            if run.route.own and (local := Judgement.of_run(run, None)).verdict == "wrong":
+                first = local.causes[0]
+                yield Trap(
+                    first.cause,
+                    f"at the node {step.label!r}, {first.summary[0].lower()}{first.summary[1:-1]}",
+                    first.remedy,
+                )
+
     # With no input, a scalar stands in, whose dtype is the expression's.
     examples = [
         fixture("normal", (16, 16), seed=i) if x.example is None else x.example
@@ -87,6 +103,7 @@ def record_of(expression: "Expression") -> Op:
         wants_formats=True,
         widens=False,
         graph=lambda *arguments: trace_of(expression, *arguments).boxes,
+        node_faults=node_faults,
         structure=partial(trace_of, expression),
         routes=tuple(Route("nodes", backend, summary, build, gaps=(FLUSH, OVERFLOW)) for backend in ("numpy", "wgpu")),
         samples=(Case(expression, tuple(examples) or (np.ones((), np.float32),), name=expression.label),),

@@ -7,12 +7,12 @@ from itertools import chain, takewhile
 import numpy as np
 
 from .. import progress
-from ..formats import Array
+from ..formats import Array, convert, widen
 from . import dependence
 from .causes import catalogue
 from .excuses import Excuses
 from .finding import Finding, finding_of
-from .noise import MULTIPLE
+from .noise import MULTIPLE, Noise
 from .suspect import Explanation, Fault, Suspect
 
 # A hypothesis with the first gain ends the search, and one with the others ends it after its own kind.
@@ -78,9 +78,24 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
     return _too_noisy(suspect, excuses)
 
 
+def _fails_on_smaller_inputs(suspect: Suspect) -> bool:
+    """Standard normal rows are nearly normalised already, so in 16 bits a kernel could leave that out."""
+    noise, reruns = suspect.noise, suspect.reruns
+    if not noise or not noise.truth.op.spread or not suspect.is_small:
+        return False
+    if not any(np.mean(cells.error > suspect.sample.allowed) > 0.1 for cells in reruns.moved(2)):
+        return False
+    inputs = suspect.with_input(0, widen(convert(0.75 * suspect.inputs[0], suspect.call.specs[0].format)))
+    rerun, limit = reruns.on(inputs), Noise(noise.truth.on(inputs), noise.index).limit
+    return bool(rerun and np.mean(np.abs(widen(rerun.output) - rerun.reference) > 2 * limit) > 0.5)
+
+
 def _too_noisy(suspect: Suspect, excuses: Excuses) -> Explanation | None:
     if excuses.noise.unit.bits >= 32 or suspect.is_beyond:
         return None
+    if _fails_on_smaller_inputs(suspect):
+        story = "these inputs hide the fault: for inputs a quarter smaller, most cells miss their tolerance"
+        return Explanation("unexplained", np.ones(suspect.shape, bool), story, "Run it on inputs of another size.")
     if excuses.is_beyond_steps:
         story = "the inputs are exact, and no rounding of the reference's own steps makes errors this large"
         return Explanation("unexplained", np.ones(suspect.shape, bool), story, "Look for a pattern in the heatmap.")

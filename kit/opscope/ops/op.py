@@ -135,6 +135,8 @@ class Op:
     shares_sums: bool = False
     # For an expression: from a call, a device and a stated tolerance, to the boxes that draw its graph.
     graph: Callable[..., Sequence[Any]] | None = None
+    # For an expression with a user's kernels at its nodes: from a call and a device, to what those do wrong.
+    node_faults: Callable[..., Iterable[Any]] | None = None
     routes: tuple["Route", ...]
     samples: tuple[Case, ...]
     inplace: bool = False

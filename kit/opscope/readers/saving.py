@@ -47,7 +47,7 @@ def save(cases: Case | Iterable[Case], path: str | os.PathLike[str]) -> Path:
     raw = saved_bytes(listed, Path(path))
     # Saving cases back to their own file is safe where it keeps every one that is there.
     sources = {case.file for case in listed if case.file}
-    if sources and (earlier := _saved_in(Path(path))):
+    if sources and (earlier := _saved_in(Path(path).expanduser())):
         entries = json.loads(raw)["cases"]
         sources = set() if all(entry in entries for entry in earlier) else sources
     return write_atomically(path, raw, lambda found: bool(_saved_in(found)), sources)

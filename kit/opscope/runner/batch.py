@@ -15,6 +15,7 @@ from ..formats import format_of
 from ..ops import OPS, Route, find_op, op_named
 from ..ops.route import FLUSH, WRAP
 from ..readers import Unreadable, names_a_call, read_call, scan
+from . import untested
 from .exchange import StoredOutputs
 from .executors import devices_for, each, name_of
 from .judgement import Judgement
@@ -146,6 +147,9 @@ class _Rows:
             row["kernel"] = "user" if run.route.own else "runner" if run.route.backend == "python" else "opscope"
             row |= {"status": "pass", "verdict": judgement.verdict, "max_ulp": judgement.max_ulp}
             if judgement.passed:
+                # A stored output shows that its special values are meant.
+                if run.route.own and not any(entry and entry.values is not None for entry in trial.case.expected):
+                    untested.check_run(run)
                 news = (note for note in judgement.notes if note not in trial.case.notes)
                 return row | {"reason": " ".join(news)}
             gap = "skipGpu" in trial.case.extras and {finding.cause for finding in judgement.causes} <= _GAP_CAUSES

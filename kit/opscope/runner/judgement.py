@@ -48,6 +48,10 @@ class Judgement:
         for variant in execution.variants:
             if judgement.passed and not (other := cls.of_one(execution.instead(variant), tolerance)).passed:
                 return other
+        trial = execution.trial
+        if judgement.passed and judgement.has_nodes and trial.op.node_faults and tolerance is None:
+            traps = tuple(trial.op.node_faults(trial.call, execution.device))
+            return replace(judgement, execution=replace(execution, traps=traps))
         if judgement.passed and execution.fenced and not cls.of_one(execution.fenced, tolerance).passed:
             story = "the output depends on memory past the end of an input, and is right only while that holds zeros"
             trap = Trap(

@@ -52,6 +52,7 @@ def compare(actual: Any, expected: Any, *, tolerance: ToleranceSpec = None) -> R
     output, reference = as_array(actual, "actual"), as_array(expected, "expected")
     if output.shape != reference.shape:
         raise OpscopeError(f"The shapes differ: actual is {output.shape} and expected is {reference.shape}.")
+    reference = reference.astype(np.uint8) if reference.dtype == bool != output.dtype else reference
     judgement = Judgement.of_arrays(output.copy(), reference.copy(), tolerance)
     untested.check_arrays(judgement)
     return Result(judgement)

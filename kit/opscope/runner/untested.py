@@ -38,9 +38,8 @@ def _check_on_ordinary_values(run: Execution, name: str) -> None:
         for x in trial.call.inputs
     )
     try:
-        other = Judgement.of_run(
-            Trial(trial.op, replace(trial.case, inputs=inputs, expected=())).run(run.device, run.route), None
-        )
+        ordinary = Trial(trial.op, replace(trial.case, inputs=inputs, expected=()))
+        other = Judgement.of_run(ordinary.run(run.device, run.route), None)
     except Exception:  # A user's functions may refuse these values.
         return
     if other.verdict == "wrong":
@@ -71,6 +70,13 @@ def check_arrays(judgement: Judgement) -> None:
     is_kept = np.isfinite if output.size > _FEW_VALUES else lambda x: ~np.isnan(x)
     if output.size and not any(is_kept(x.flat[:1]).any() or is_kept(x).any() for x in (output, expected)):
         raise OpscopeError("Neither array has a finite value, so there is nothing to compare. Check the inputs.")
+    if (
+        output.size
+        and not (np.isfinite(output.flat[0]) or np.isfinite(output).any())
+        and np.isfinite(expected).all()
+        and judgement.passed
+    ):
+        raise OpscopeError(f"All that is expected is too large for {output.dtype}, so there is nothing to compare.")
     is_lost = output.size > _FEW_VALUES and _is_zero(output) and not _is_zero(expected)
     if is_lost and judgement.tolerance is None and judgement.passed:
         raise OpscopeError(f"All that is expected rounds to about 0 in {output.dtype}, so there is nothing to compare.")

@@ -53,7 +53,7 @@ def figures(judgement: Judgement) -> str:
     if not judgement.passed and not judgement.failures:
         if not (judgement.execution and judgement.execution.traps):
             return f"Each cell is within {tolerance_name(judgement)}, but together the errors are no rounding noise."
-        return "The values are right, but the route touched memory that it must not."
+        return "The values are right, but the route did something that it must not."
     if not cells:
         return "The output is empty, as it should be."
     if cells == 1:
