@@ -322,13 +322,14 @@ def test_inputs_that_are_normalised_already_hide_no_missing_norm():
 def test_a_long_elementwise_sum_and_odd_comparisons():
     terms = RANDOM.standard_normal((64, 256)).astype(ml_dtypes.bfloat16)
     assert not opscope.run("sum", *terms, route=lambda *xs: sum(x.astype("f") for x in xs[:-1]))
-    assert "too large" in error_of(opscope.assert_close, np.float16([np.inf]), [1e9])
+    assert "too large" in error_of(opscope.assert_close, np.float16([np.inf, np.inf]), [1e9, 1e8])
     assert opscope.compare(X[0], X[0] > 0).verdict == "wrong"
 
 
 def test_a_suite_is_not_replaced_by_one_of_its_cases(tmp_path):
     path = opscope.save([opscope.Case("relu", [X[i, :4]]) for i in range(3)], tmp_path / "suite.json")
-    assert "would lose" in error_of(opscope.save, opscope.Case("relu", [X[0, :1]]), path)
+    small = opscope.shrink(opscope.run(opscope.load(path)[0], route=np.negative))
+    assert "also an input" in error_of(opscope.save, small.case, path)
     assert len(opscope.load(path)) == 3
 
 

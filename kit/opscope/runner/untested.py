@@ -70,12 +70,8 @@ def check_arrays(judgement: Judgement) -> None:
     is_kept = np.isfinite if output.size > _FEW_VALUES else lambda x: ~np.isnan(x)
     if output.size and not any(is_kept(x.flat[:1]).any() or is_kept(x).any() for x in (output, expected)):
         raise OpscopeError("Neither array has a finite value, so there is nothing to compare. Check the inputs.")
-    if (
-        output.size
-        and not (np.isfinite(output.flat[0]) or np.isfinite(output).any())
-        and np.isfinite(expected).all()
-        and judgement.passed
-    ):
+    has_overflowed = output.size > 1 and not (np.isfinite(output.flat[0]) or np.isfinite(output).any())
+    if has_overflowed and np.isfinite(expected).all() and judgement.passed:
         raise OpscopeError(f"All that is expected is too large for {output.dtype}, so there is nothing to compare.")
     is_lost = output.size > _FEW_VALUES and _is_zero(output) and not _is_zero(expected)
     if is_lost and judgement.tolerance is None and judgement.passed:

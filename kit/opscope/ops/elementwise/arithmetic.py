@@ -70,9 +70,8 @@ def _clip_to_finite(to: Format, x: Array, min: float | None, max: float | None) 
 def _summing(model: ErrorModel, _: Array, *terms: Array) -> Array:
     """The first few additions may round to a 16-bit dtype, but a long sum must not be kept in it."""
     unit = model.output.unit_roundoff if model.output.bits == 16 else 0
-    return sum(
-        np.abs(x) * (model.gamma(len(terms) - 1) + min(max(len(terms) - 2, 0), 2) * unit) for x in terms
-    ) + np.zeros(())
+    share = model.gamma(len(terms) - 1) + min(max(len(terms) - 2, 0), 2) * unit
+    return sum(np.abs(x) * share for x in terms) + np.zeros(())
 
 
 def _two(name: str, formula: str, summary: str, reference: Callable[..., Any], wgsl: Any, **more: Any) -> Elementwise:
