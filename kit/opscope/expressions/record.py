@@ -9,6 +9,7 @@ import numpy as np
 from ..cases import Case, fixture
 from ..devices import Device
 from ..formats import Array, Format
+from ..judging.finding import clause
 from ..ops import Attribute, Call, Op, Route, Spec, op_named
 from ..ops.op import ANY
 from ..ops.operations import Watch
@@ -71,11 +72,7 @@ def record_of(expression: "Expression") -> Op:
         for step, run in run_steps(steps, [tensor.array for tensor in call.inputs], device)[1].items():
             if run.route.own and (local := Judgement.of_run(run, None)).verdict == "wrong":
                 first = local.causes[0]
-                yield Trap(
-                    first.cause,
-                    f"at the node {step.label!r}, {first.summary[0].lower()}{first.summary[1:-1]}",
-                    first.remedy,
-                )
+                yield Trap(first.cause, f"at the node {step.label!r}, {clause(first)}", first.remedy)
 
     # With no input, a scalar stands in, whose dtype is the expression's.
     examples = [

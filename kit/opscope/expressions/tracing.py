@@ -12,6 +12,7 @@ from ..devices.unlocked import cached_property
 from ..errors import OpscopeError
 from ..formats import Array, Format, convert, format_of, widen
 from ..judging import Cells, Comparison, Noise, Reference, same_value
+from ..judging.finding import clause
 from ..ops import OPS, Call, Op, Spec
 from ..plots.graph_layout import Box
 from ..runner.execution import Execution
@@ -213,7 +214,7 @@ class Trace:
                 return Blame(node, "overflow", story, "Give it a wider dtype too.")
         if node.run and not (local := Judgement.of_run(node.run, None)).passed:
             first = local.causes[0]
-            story = f"at {name}, {first.summary[0].lower()}{first.summary[1:-1]}"
+            story = f"at {name}, {clause(first)}"
             return Blame(node, first.cause, story, first.remedy, local.verdict == "permitted")
         if node.added > node.inherited:
             narrow = min((f for f in (own, *step.formats) if f.is_float), key=lambda f: f.mantissa_bits, default=own)

@@ -12,9 +12,9 @@ from .comparison import same_value
 from .reruns import Rerun
 from .suspect import Explanation, Suspect
 
-_MASKS = ("where", "masked_fill", "tril", "triu", "scaled_dot_product_attention")
+MASKING_STEPS = ("where", "masked_fill", "tril", "triu")
 # A change under this share of the tolerance is float64's own rounding.
-_NOTHING = 2.0**-20
+NOTHING = 2.0**-20
 _REMEDIES = {
     "dropped_tail": "Run the loop over the whole axis, and handle what is left after the last full tile.",
     "wrong_mask": "Check the mask's comparison and its offset.",
@@ -41,7 +41,7 @@ class Response:
 
     @property
     def extra(self) -> Array:
-        return np.asarray((np.abs(self.reference) <= self.limit * _NOTHING) & (np.abs(self.kernel) > self.limit / 2))
+        return np.asarray((np.abs(self.reference) <= self.limit * NOTHING) & (np.abs(self.kernel) > self.limit / 2))
 
     @property
     def is_ignored(self) -> bool:
@@ -133,7 +133,10 @@ def _difference(suspect: Suspect, position: int, axis: int, index: int, probe: P
     name, shape = suspect.names[position], suspect.inputs[position].shape
     verb, cause = "also follows" if is_extra else "ignores", "wrong_dependence"
     operations = suspect.truth.formula_noise.operations if suspect.truth.op.stepwise else ()
-    masks = any(one.name in _MASKS or np.isinf(one.result).any() for one, _ in operations)
+    masks = any(
+        one.name in (*MASKING_STEPS, "scaled_dot_product_attention") or np.isinf(one.result).any()
+        for one, _ in operations
+    )
     for output_axis, (odd, right) in enumerate(zip(_lines(cells), _lines(seen.should), strict=True)):
         if cells.shape[output_axis] != shape[axis] or odd[-1] - odd[0] >= odd.size or odd.size == shape[axis]:
             continue

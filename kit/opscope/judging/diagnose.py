@@ -44,6 +44,10 @@ def _best(suspect: Suspect, faults: Iterable[Fault], counts: Callable[[Explanati
     return best
 
 
+def _unexplained(suspect: Suspect, story: str, remedy: str = "Look for a pattern in the heatmap.") -> Explanation:
+    return Explanation("unexplained", np.broadcast_to(True, suspect.shape), story, remedy)
+
+
 def _is_no_bias_of_sums(excuses: Excuses, found: Explanation) -> bool:
     if not found.gain or excuses.noise.unit.bits < 32:
         return True
@@ -73,8 +77,7 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Explanation | None:
         return best
     if not is_wide and not suspect.is_beyond and persists and (excuses.is_biased or excuses.is_float32_and_off):
         story = "the error is small, but it is no rounding noise: it stays as it is when the inputs move"
-        unknown = Explanation("unexplained", np.ones(suspect.shape, bool), story, "Look for a pattern in the heatmap.")
-        return next(dependence.explain(suspect), unknown)
+        return next(dependence.explain(suspect), _unexplained(suspect, story))
     return _too_noisy(suspect, excuses)
 
 
@@ -95,10 +98,10 @@ def _too_noisy(suspect: Suspect, excuses: Excuses) -> Explanation | None:
         return None
     if _fails_on_smaller_inputs(suspect):
         story = "these inputs hide the fault: for inputs a quarter smaller, most cells miss their tolerance"
-        return Explanation("unexplained", np.ones(suspect.shape, bool), story, "Run it on inputs of another size.")
+        return _unexplained(suspect, story, "Run it on inputs of another size.")
     if excuses.is_beyond_steps:
         story = "the inputs are exact, and no rounding of the reference's own steps makes errors this large"
-        return Explanation("unexplained", np.ones(suspect.shape, bool), story, "Look for a pattern in the heatmap.")
+        return _unexplained(suspect, story)
     if not excuses.is_above_noise(refined=False):
         return None
     return next((one for one in _tried(suspect, catalogue.too_much_noise(suspect, excuses)) if one.gain), None)
@@ -169,7 +172,7 @@ def diagnose(suspect: Suspect) -> list[Finding]:
         story = "no known fault reproduces these values"
         if suspect.is_small and claims.open.any() and suspect.reruns.persists(3):
             story += "; the error stays much the same when the inputs move, as that of a bug or a rounded weight does"
-        claims.add(Explanation("unexplained", claims.open, story, "Look for a pattern in the heatmap."))
+        claims.add(_unexplained(suspect, story))
         findings = [finding_of(suspect, *claim) for claim in claims.found]
     # A wrong index also leaves cells unwritten, and what is permitted is of less use than what is wrong.
     misplaced = any(finding.cause == "wrong_layout" for finding in findings)

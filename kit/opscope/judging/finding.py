@@ -69,6 +69,11 @@ def _sentence(story: str) -> str:
     return f"{story[0].upper() if story.partition(' ')[0].isalpha() else story[0]}{story[1:]}."
 
 
+def clause(finding: Finding) -> str:
+    """Its summary, to go inside another sentence."""
+    return f"{finding.summary[0].lower()}{finding.summary[1:-1]}"
+
+
 def trap_finding(trap: Trap, shape: tuple[int, ...]) -> Finding:
     return Finding(trap.cause, np.zeros(shape, bool), _sentence(trap.story), remedy=trap.remedy)
 

@@ -8,12 +8,10 @@ from functools import cache
 import numpy as np
 
 from ..formats import Array
-from .dependence import response
+from .dependence import NOTHING, response
 from .suspect import Suspect
 
 UNKNOWN = "?"
-# A change under this share of the tolerance is float64's own rounding.
-_NOTHING = 2.0**-20
 
 
 @dataclass(frozen=True)
@@ -59,7 +57,7 @@ def _axis(suspect: Suspect, cell: int, position: int, axis: int) -> tuple[str, s
         if (seen := response(suspect, position, axis, start, stop)) is None:
             raise _UntestedError
         reference, kernel, limit = (abs(float(part.flat[cell])) for part in (seen.reference, seen.kernel, seen.limit))
-        should = not reference <= limit * _NOTHING
+        should = not reference <= limit * NOTHING
         return should, not kernel <= (0 if should else limit), not reference <= limit
 
     size = suspect.inputs[position].shape[axis]

@@ -108,7 +108,7 @@ class Sensitivity:
         floats = [i for i, x in enumerate(self.inputs) if x.dtype.kind == "f" and x.size]
         whole = [i for i in floats if _is_whole(self.inputs[i])]
         moves = self.moves(self.nudged(whole, 2.0**-30, 0)) if whole else []
-        sizes = (np.abs(np.nan_to_num(y, posinf=0, neginf=0)).max(initial=1) for y in self.values)
+        sizes = (finite_magnitudes(y).max(initial=1) for y in self.values)
         smooth = moves is not None and all(
             np.abs(move).max(initial=0) < size / 4096 for move, size in zip(moves, sizes, strict=False)
         )

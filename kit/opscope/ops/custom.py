@@ -15,11 +15,9 @@ from ..cases.foreign import library_for, to_foreign
 from ..errors import OpscopeError, near_miss, unknown_name
 from ..formats import Array, widen
 from ..plans import HostProgram
-from .op import Call
+from .op import OTHER_NAMES, Call
 from .route import Need, Route
 from .traps import poisoned
-
-_OTHER_NAMES = (("axes", "dim"), ("axis", "dim"), ("keepdims", "keepdim"), ("epsilon", "eps"))
 
 
 def _is_autograd_apply(function: Callable[..., Any]) -> bool:
@@ -52,7 +50,7 @@ def check_keywords_are_taken(attrs: Mapping[str, Any], *functions: Any) -> None:
             raise OpscopeError(f"Your reference does not take {name!r}. Did you mean {meant!r}?")
     parameters = [p for function in functions for p in signature_of(function).parameters.values()]
     names = {p.name for p in parameters}
-    known = names | {own for own, other in (*_OTHER_NAMES, ("axes", "axis"), ("axis", "axes")) if other in names}
+    known = names | {own for name in names for own in OTHER_NAMES.get(name, ())}
     if (unknown := [name for name in attrs if name not in known]) and all(
         p.kind is not p.VAR_KEYWORD for p in parameters
     ):
@@ -98,8 +96,9 @@ def called(
         keywords["axis"] = attrs["axes"][0] if attrs["axes"] and len(attrs["axes"]) == 1 else attrs["axes"]
     if "axes" in names and "axes" not in attrs and "axis" in attrs:
         keywords["axes"] = (attrs["axis"],)
-    for own, torch_name in _OTHER_NAMES:
-        if torch_name in names and own in attrs and torch_name not in attrs:
+    for torch_name in ("dim", "keepdim", "eps"):
+        own = next((own for own in OTHER_NAMES[torch_name] if own in attrs), None)
+        if own and torch_name in names and torch_name not in attrs:
             keywords[torch_name] = bool(attrs[own]) if own == "keepdims" else attrs[own]
     if not any(p.kind is p.VAR_KEYWORD for p in parameters) or isinstance(function, np.ufunc):
         keywords = {name: value for name, value in keywords.items() if name in names}

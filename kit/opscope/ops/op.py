@@ -21,7 +21,7 @@ INTEGERS = frozenset({"int", "uint"})
 NUMBERS = FLOATS | INTEGERS
 ANY = NUMBERS | {"bool"}
 # What a keyword stands for, in an op that has no attribute of its name.
-_OTHER_NAMES = {
+OTHER_NAMES = {
     "axis": ["axes"],
     "axes": ["axis"],
     "dim": ["axis", "axes"],
@@ -186,9 +186,7 @@ class Op:
         """The attributes that were given, each under its own name and in its normal form."""
         attrs: dict[str, Any] = {}
         for name, value in pairs:
-            attribute = self.attribute(name) or next(
-                filter(None, map(self.attribute, _OTHER_NAMES.get(name, ()))), None
-            )
+            attribute = self.attribute(name) or next(filter(None, map(self.attribute, OTHER_NAMES.get(name, ()))), None)
             if attribute is None:
                 known = [attribute.name for attribute in self.attributes]
                 raise attribute_error(name, unknown_name(f"{self.name} attribute", name, known))

@@ -99,18 +99,18 @@ class Execution:
     @cached_property
     def fenced(self) -> "Execution | None":
         """A run of a user's shader with other values past its inputs' ends, where that changes the output."""
-        if not self.is_staged or self.variants:
-            return None
-        run = self.again("fenced")
-        return run if any(changed_cells(*pair).any() for pair in zip(run.outputs, self.outputs, strict=True)) else None
+        return self._if_different("fenced") if self.is_staged else None
 
     @cached_property
     def zeroed(self) -> "Execution | None":
         """A run into an output of zeros, where that changes it. Poison is lost in a maximum, and a bool has none."""
         takes_out = isinstance(self.route, Function) and takes_output(self.route.kernel)
-        if not (self.is_staged or takes_out) or self.variants:
+        return self._if_different("zeroed") if self.is_staged or takes_out else None
+
+    def _if_different(self, start: Start) -> "Execution | None":
+        if self.variants:  # Then a difference says nothing about the start.
             return None
-        run = self.again("zeroed")
+        run = self.again(start)
         return run if any(changed_cells(*pair).any() for pair in zip(run.outputs, self.outputs, strict=True)) else None
 
     def again(self, start: Start = "poisoned") -> "Execution":

@@ -8,11 +8,11 @@ import numpy as np
 
 from ...formats import FLOAT16, FORMATS, Array, Format, convert
 from ...ops.operations import Operation
+from ..dependence import MASKING_STEPS
 from ..suspect import Explanation, Suspect
 from .scale import fitted_factor
 
 _MOST_STEPS = 48
-_MASKS = ("where", "masked_fill", "tril", "triu")
 _SCALES = ("mul", "multiply", "rmul", "div", "divide", "truediv", "mean")
 _SUMS = ("add", "radd", "sub", "rsub", "subtract")
 _REMEDY = "Compare that step of the kernel with the reference."
@@ -72,7 +72,7 @@ def _other_values(value: Any) -> list[Any]:
 
 def _other_operands(step: Operation) -> Iterator[Slip]:
     has_factor = step.name in _SCALES and any(np.size(x) == 1 for x in step.operands.values())
-    cause = "wrong_mask" if step.name in _MASKS else "wrong_scale" if has_factor else "wrong_formula"
+    cause = "wrong_mask" if step.name in MASKING_STEPS else "wrong_scale" if has_factor else "wrong_formula"
     if step.name in ("round", "rint", "around", "floor"):
         for name, rounding in (("toward zero", np.trunc), ("down", np.floor)):
             yield "truncation", f"{_words(step)} rounds {name}", partial(lambda f, one: f(one.operands[0]), rounding)
@@ -92,7 +92,7 @@ def _other_operands(step: Operation) -> Iterator[Slip]:
             for other in _other_values(operand):
                 story = f"{_words(step)} has {f'{key}=' * isinstance(key, str)}{other} in the place of {operand}"
                 yield (
-                    "wrong_mask" if step.name in _MASKS else "wrong_formula",
+                    "wrong_mask" if step.name in MASKING_STEPS else "wrong_formula",
                     story,
                     partial(_with_operand, key, other),
                 )
