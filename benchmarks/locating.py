@@ -74,15 +74,17 @@ def _compile_and_run(bug: Any) -> float:
 
 
 def locating() -> bool:
-    hits, costs = [], []
+    hits, costs, fixes = [], [], []
     # A bug in the dispatch or another option has no line.
     for bug in filter(_changed_lines, (*SHADERS, *RACES)):
         result = _run(bug, bug.buggy)
         # The run itself names the lines of a race.
-        if not (found := [one for one in result.findings[:1] if one.lines]):
+        if not (found := [one for one in result.findings[:1] if one.cause == "data_race"]):
             began = time.perf_counter()
             found = opscope.locate(result, seconds=SECONDS)
             costs.append((time.perf_counter() - began) / _compile_and_run(bug))
+            if found and found[0].fix:
+                fixes.append(opscope.hunt(bug.op, *bug.inputs, route=found[0].shader, attrs=bug.attrs).passed)
         lines = marked_lines(bug.buggy) | _changed_lines(bug)
         hits.append(bool(found) and found[0].lines[0] in lines)
         print(
@@ -90,6 +92,7 @@ def locating() -> bool:
             flush=True,
         )
     named = show(f"The share of {len(hits)} bugs whose line is named first", statistics.mean(hits), at_least=0.8)
+    named &= show(f"The share of {len(fixes)} fixes that pass a hunt", statistics.mean(fixes), at_least=1)
     return show("The median locate, in compile-and-runs", statistics.median(costs), at_most=300) and named
 
 

@@ -252,11 +252,9 @@ def test_traps(run):
 
 
 def test_traps_spare_correct_kernels(run):
-    measured = run(wgsl(NEGATE.replace("135u", "arrayLength(&y)")))
-    assert measured.passed and "guard zone after y is off" in measured.notes[0]
+    assert run(wgsl(NEGATE.replace("135u", "arrayLength(&y)"))).passed
     quads = (BUFFERS + MAIN % "if (i < 34u) { y[i] = -x[i]; }").replace("<f32>", "<vec4f>")
     assert run(wgsl(quads)).passed
-    assert run(wgsl(NEGATE.replace("-x[i]", "f32(i >> 20u) * x[i + 200u] - x[i]"))).passed
 
 
 def is_running(pid):

@@ -227,6 +227,7 @@ BUGS = [
         (fixture("normal", (45, 301), seed=1),),
         attrs=ROWS,
         cause="extra_terms",
+        also=("out_of_bounds_read",),
         **edited(workgroup_per_row, TREE_SUM, "c < p.cols", "c <= p.cols"),
     ),
     Bug(

@@ -34,7 +34,7 @@ class Origin:
 
 @dataclass(frozen=True)
 class Staging:
-    """One buffer: `head`, then a tensor if it has one, padding up to `size`, and then a guard zone.
+    """One buffer: `head`, then a tensor if it has one, and padding up to `size`.
 
     The tensor starts as the `input`, or as `initial`, or else poisoned, and ends as the `output`.
     `stored` is the dtype of its elements in the buffer. A buffer without a tensor has that of `head` in `scratch`.
@@ -42,7 +42,6 @@ class Staging:
 
     name: str
     size: int
-    guard: int = 0
     head: bytes = b""
     input: int | None = None
     output: int | None = None

@@ -2,11 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal
 
 import numpy as np
 
-from ..errors import counted
 from ..finding import Finding, trap
 from ..tensors import Array, View, convert, format_of
 from .device import Device, Tensor, poisoned
@@ -27,21 +25,12 @@ def changed_input(name: str, before: Array, after: Array) -> list[Finding]:
     return [trap("changed_input", f"{story}, from element {changed[0]:,} on", remedy)]
 
 
-# How buffers start: as usual, with outputs of zeros, or with other values than zeros after each input.
-Start = Literal["poisoned", "zeroed", "fenced"]
-
-# Small and finite as any float, so that adding to it or scaling it shows. NaN would swallow both.
-_GUARD_PATTERN = 0x2E5B
-# About 3 as any float. Not NaN, because a correct shader may read past an input and multiply by zero.
-_FENCE_BYTE = 0x40
-
-
 def execute_staged(
     device: Device,
     plan: Plan,
     inputs: Sequence[Tensor],
     outputs: Sequence[Tensor],
-    start: Start,
+    zeroed: bool,
     logs: Sequence[Tensor],
 ) -> tuple[int, list[Finding], dict[str, Array]]:
     """Returns how many of the outputs the shader has, the traps that it set off, and its scratch buffers.
@@ -54,7 +43,7 @@ def execute_staged(
     if not harness.stagings:
         execute(plan, inputs, [*outputs, *logs])
         return len(outputs), [], {}
-    before = staged(harness, inputs, outputs, start)
+    before = staged(harness, inputs, outputs, zeroed)
     after = [Tensor.of(raw.copy()) for raw in before]
     writable = {binding.buffer.index for step in plan.passes for binding in step.bindings if binding.writable}
     nothing = Tensor.of(np.empty(0, np.uint8))
@@ -72,20 +61,15 @@ def execute_staged(
             traps += changed_input(staging.name, *(_elements(staging, raw, view) for raw in (old, new)))
         elif staging.scratch:
             scratch[staging.name] = new[: len(staging.head)].view(format_of(staging.scratch).dtype)
-        traps += _overrun(staging, old[staging.size :], new[staging.size :])
     return sum(staging.output is not None for staging in harness.stagings), traps, scratch
 
 
-def staged(harness: Harness, inputs: Sequence[Tensor], outputs: Sequence[Tensor], start: Start) -> list[Array]:
+def staged(harness: Harness, inputs: Sequence[Tensor], outputs: Sequence[Tensor], zeroed: bool = False) -> list[Array]:
     """The bytes that each buffer starts with."""
     buffers = []
     for staging in harness.stagings:
-        raw = np.zeros(staging.size + staging.guard, np.uint8)
+        raw = np.zeros(staging.size, np.uint8)
         raw[: len(staging.head)] = np.frombuffer(staging.head, np.uint8)
-        if staging.output is not None:
-            raw[staging.size :].view(np.uint16)[:] = _GUARD_PATTERN
-        elif start == "fenced":
-            raw[staging.size :] = _FENCE_BYTE
         if staging.stored:
             view, stored = _view(harness, staging, inputs, outputs), format_of(staging.stored)
             elements = _elements(staging, raw, view)
@@ -95,7 +79,7 @@ def staged(harness: Harness, inputs: Sequence[Tensor], outputs: Sequence[Tensor]
                 view.over(elements)[...] = convert(inputs[staging.input].array, stored)
             elif staging.initial is not None:
                 elements[...] = convert(staging.initial, stored)
-            elif start != "zeroed":
+            elif not zeroed:
                 elements[...] = poisoned(elements.size, stored)
         buffers.append(raw)
     return buffers
@@ -119,14 +103,3 @@ def _widened(values: Array, output: Tensor) -> Array:
         return values
     unwritten = values == poisoned(1, format_of(values))[0]
     return np.where(unwritten, poisoned(1, output.format)[0], convert(values, output.format))
-
-
-def _overrun(staging: Staging, before: Array, after: Array) -> list[Finding]:
-    width = format_of(staging.stored).size if staging.stored else 4
-    hit = np.unique(np.flatnonzero(before != after) // width)
-    if not hit.size:
-        return []
-    reach = f"{hit[-1] + 1:,}" if hit[-1] + 1 < before.size // width else f"{hit[-1] + 1:,} or more"
-    where = "just past its end" if hit[-1] + 1 == hit.size else f"up to {reach} past its end"
-    story = f"the shader wrote {counted(hit.size, 'element')} outside {staging.name}, {where}"
-    return [trap("out_of_bounds_write", story, "Return early in threads whose index is past the end.")]

@@ -52,8 +52,8 @@ class Suspect:
     plan: Plan | None = None
     # What repeated runs gave, where that differs.
     variants: tuple[Array, ...] = ()
-    # Runs a user's shader again, with its buffers "zeroed" or "fenced".
-    restart: Callable[[str], Array | None] = lambda _: None
+    # Runs a user's shader again, into an output of zeros.
+    from_zeros: Callable[[], Array | None] = lambda: None
     # Runs a kernel that may be faulty on other inputs.
     kernel: Kernel | None = None
     # An expression's nodes, where it ran node by node.

@@ -1,15 +1,14 @@
 """From a run to what its verdict rests on: a comparison for each output, the causes of a miss, and notes."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from ..errors import OpscopeError
-from ..finding import Finding, trap
+from ..finding import Finding
 from ..ops import Call
 from ..ops.elementwise.wgsl_accuracy import CORRECTLY_ROUNDED, either_neighbour, wgsl_bound
 from ..ops.run import Run, run_again, run_on, run_route
@@ -117,17 +116,6 @@ def read_otherwise(call: Call) -> Call | None:
     return None if same_value(reference_of(other).values[0], reference_of(call).values[0]).all() else other
 
 
-def other_starts(run: Run) -> Iterator[tuple[Run, Finding]]:
-    """Runs that differ only in what the buffers held before, each with what it shows if it fails."""
-    if run.fenced:
-        story = "the output depends on memory past the end of an input, and is right only while that holds zeros"
-        remedy = "Check the loop bounds: WebGPU may give any value for such a read."
-        yield run.fenced, trap("out_of_bounds_read", story, remedy)
-    if run.zeroed:
-        story = "the output depends on what its buffer held before: starting from zeros, it is wrong"
-        yield run.zeroed, trap("reads_output", story, "Write every cell before reading it.")
-
-
 def suspect_of(run: Run | None, comparison: Comparison, trace: Callable[[], Trace | None]) -> Suspect:
     if run is None or comparison.noise is None:
         return Suspect(comparison)
@@ -139,8 +127,8 @@ def suspect_of(run: Run | None, comparison: Comparison, trace: Callable[[], Trac
         except OpscopeError:
             return None
 
-    def restart(start: Any) -> Array | None:
-        return run_again(run, start).outputs[index] if run.is_staged else None
+    def from_zeros() -> Array | None:
+        return run_again(run, zeroed=True).outputs[index] if run.is_staged else None
 
     def kernel(inputs: Sequence[Array]) -> tuple[list[Array], Array]:
         other = run_on(run, inputs)
@@ -149,7 +137,7 @@ def suspect_of(run: Run | None, comparison: Comparison, trace: Callable[[], Trac
     variants = tuple(other.outputs[index] for other in run.variants or ()) if comparison.summary.failures else ()
     is_from_a_runner = run.is_users and not run.route.own
     again = kernel if run.may_be_faulty and not (run.traps or is_from_a_runner) else None
-    return Suspect(comparison, run.device, rerun, run.plan, variants, restart, again, trace, is_from_a_runner)
+    return Suspect(comparison, run.device, rerun, run.plan, variants, from_zeros, again, trace, is_from_a_runner)
 
 
 def causes_of(run: Run | None, comparisons: Comparisons, trace: Callable[[], Trace | None]) -> list[Finding]:
@@ -158,9 +146,15 @@ def causes_of(run: Run | None, comparisons: Comparisons, trace: Callable[[], Tra
     found = [finding for one in failed or comparisons.values() for finding in diagnose(suspect_of(run, one, trace))]
     found.sort(key=lambda finding: finding.permitted)
     if run:
+        traps = [replace(one, where=np.zeros(run.outputs[0].shape, bool)) for one in run.traps]
+        reads = [i for i, one in enumerate(traps) if one.cause == "out_of_bounds_read"]
+        if reads and (rest := next((one for one in found if one.cause == "unexplained"), None)):
+            # Such a read is known to reach the output.
+            traps[reads[0]] = replace(traps[reads[0]], where=rest.where, output=rest.output, place=rest.place)
+            found.remove(rest)
         # A wrong index also writes out of bounds; otherwise the stray write is what spoils the values.
         place = int(bool(found) and found[0].cause == "wrong_layout")
-        found[place:place] = [replace(one, where=np.zeros(run.outputs[0].shape, bool)) for one in run.traps]
+        found[place:place] = traps
     return found
 
 

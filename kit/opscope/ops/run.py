@@ -10,7 +10,7 @@ import numpy as np
 from .. import progress
 from ..devices import PYTHON, Device, HostProgram, Plan, Program, Tensor
 from ..devices.device import poisoned
-from ..devices.traps import Start, changed_cells, changed_input, execute_staged
+from ..devices.traps import changed_cells, changed_input, execute_staged
 from ..finding import Finding, trap
 from ..tensors import Array, View, convert
 from .op import Call, Route
@@ -25,7 +25,7 @@ _REPEAT_SECONDS = 10.0
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """What one route made of a call on one device. `with_repeats` fills in the last four fields."""
+    """What one route made of a call on one device. `with_repeats` fills in the last three fields."""
 
     call: Call
     device: Device
@@ -39,8 +39,6 @@ class Run:
     notes: tuple[str, ...] = ()
     # Further runs of a user's kernel that gave other bits, or set off a trap that this one did not.
     variants: tuple["Run", ...] | None = None
-    # A run of a user's shader with other values past its inputs' ends, where that changes the output.
-    fenced: "Run | None" = None
     # A run into an output of zeros, where that changes it. Poison is lost in a maximum, and a bool has none.
     zeroed: "Run | None" = None
 
@@ -72,11 +70,12 @@ def run_route(call: Call, device: Any, route: Any = "auto") -> Run:
     return _execute(call, *choose_route(call, device, route))
 
 
-def run_again(run: Run, start: Start = "poisoned") -> Run:
+def run_again(run: Run, *, zeroed: bool = False) -> Run:
+    """If `zeroed`, the outputs start as zeros, in the place of poison."""
     program = run.program
-    if start == "zeroed" and run.route.backend == "python":
+    if zeroed and run.route.backend == "python":
         program = run.route.program(replace(run.call, starts_zeroed=True), run.device)
-    return _execute(run.call, run.device, run.route, program, start)
+    return _execute(run.call, run.device, run.route, program, zeroed)
 
 
 def run_on(run: Run, arrays: Sequence[Array]) -> Run:
@@ -97,9 +96,6 @@ def with_repeats(run: Run) -> Run:
     def differs(other: Run) -> bool:
         return any(changed_cells(*pair).any() for pair in zip(other.outputs, run.outputs, strict=False))
 
-    def if_different(start: Start) -> Run | None:
-        return other if differs(other := run_again(run, start)) else None
-
     def repeat() -> Run:
         if isinstance(run.route, Function):
             poison_free_memory(run.route.kernel, run.outputs, run.call.case.library)
@@ -111,24 +107,22 @@ def with_repeats(run: Run) -> Run:
     if variants := tuple(other for other in repeats if len(other.traps) > own_traps or differs(other)):
         return replace(run, variants=variants)  # A difference would then say nothing about the start.
     takes_out = isinstance(run.route, Function) and takes_output(run.route.kernel)
-    fenced = if_different("fenced") if run.is_staged else None
-    return replace(
-        run, variants=(), fenced=fenced, zeroed=if_different("zeroed") if run.is_staged or takes_out else None
-    )
+    zeroed = run_again(run, zeroed=True) if run.is_staged or takes_out else None
+    return replace(run, variants=(), zeroed=zeroed if zeroed and differs(zeroed) else None)
 
 
 def _with_accesses_checked(run: Run, plan: Plan) -> Run:
     from .user_shaders.races import check_accesses
 
-    def execute(recording: Plan, logs: Sequence[Tensor]) -> Run:
-        return _execute(run.call, run.device, run.route, recording, logs=logs)
+    def execute(recording: Plan, logs: Sequence[Tensor]) -> Sequence[Array]:
+        return _execute(run.call, run.device, run.route, recording, logs=logs).outputs
 
     found, notes = check_accesses(plan, len(run.call.outputs), execute)
     return replace(run, traps=(*found, *run.traps), notes=tuple(notes))
 
 
 def _execute(
-    call: Call, device: Device, route: Route, program: Program, start: Start = "poisoned", logs: Sequence[Tensor] = ()
+    call: Call, device: Device, route: Route, program: Program, zeroed: bool = False, logs: Sequence[Tensor] = ()
 ) -> Run:
     began, scratch = time.perf_counter(), dict[str, Array]()
     inputs = list(call.inputs)
@@ -148,7 +142,7 @@ def _execute(
         count = PYTHON.execute(HostProgram(lambda *_: returned), inputs, outputs)
         traps = [*dtype_traps(call, returned), *_changed_inputs(call, inputs)]
     elif isinstance(program, Plan) and program.harness:
-        count, traps, scratch = execute_staged(device, program, inputs, outputs, start, logs)
+        count, traps, scratch = execute_staged(device, program, inputs, outputs, zeroed, logs)
         check_output_count(call, count)
     else:
         # A function for an adapter is an expression's, and sends each of its steps there itself.

@@ -170,14 +170,25 @@ def _declarations(source: str) -> dict[str, str]:
         code = line.split("//")[0].rstrip()
         depth += code.count("{") - code.count("}")
         if depth == 0 and code.endswith(("}", ";")):
-            name = _DECLARATION.search(_uncommented(pending))
+            name = _DECLARATION.search(uncommented(pending))
             assert name, pending
             found[name[1]], pending = pending, ""
     return found
 
 
-def _uncommented(source: str) -> str:
-    return re.sub(r"//.*", "", source)
+def _blank(text: str) -> str:
+    return re.sub(r"[^\n]", " ", text)
+
+
+def uncommented(text: str) -> str:
+    """Spaces in the place of comments, which nest in WGSL."""
+    kept, depth, position = [], 0, 0
+    while found := re.compile(r"/\*|\*/" if depth else r"/\*|//.*").search(text, position):
+        before = text[position : found.start()]
+        kept += [_blank(before) if depth else before, _blank(found[0])]
+        depth += {"/*": 1, "*/": -1}.get(found[0], 0)
+        position = found.end()
+    return "".join(kept) + (_blank(text[position:]) if depth else text[position:])
 
 
 @cache
@@ -200,7 +211,7 @@ def _source(
     available = own | {name: text for name, text in _library(working).items() if name not in own}
     used, pending = {"main"}, ["main"]
     while pending:
-        names = set(re.findall(r"(?<![.\w])\w+", _uncommented(available[pending.pop()])))
+        names = set(re.findall(r"(?<![.\w])\w+", uncommented(available[pending.pop()])))
         pending += (names & available.keys()) - used
         used.update(pending)
     source = "\n".join(text for name, text in available.items() if name in used)
@@ -209,5 +220,5 @@ def _source(
 
 @lru_cache(maxsize=64)
 def features_of(source: str) -> frozenset[str]:
-    code = _uncommented(source)
+    code = uncommented(source)
     return frozenset(name for name, pattern in _FEATURES.items() if re.search(pattern, code))

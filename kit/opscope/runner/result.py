@@ -8,7 +8,7 @@ import numpy as np
 from ..caching import cached_property
 from ..devices import NUMPY, Device
 from ..errors import OpscopeError, printable
-from ..finding import Finding
+from ..finding import Finding, trap
 from ..judging.comparison import Comparison
 from ..judging.nodes import Trace, node_faults
 from ..judging.probes.citation import citation
@@ -19,7 +19,6 @@ from ..judging.verdict import (
     compare_arrays,
     compare_run,
     notes_of,
-    other_starts,
     read_otherwise,
 )
 from ..ops import Route
@@ -36,6 +35,11 @@ _NUMERICAL = {
     *("subnormal_flush", "overflow", "underflow", "cancellation", "special_values", "integer_wrap"),
     *("low_precision", "low_precision_accumulator", "double_rounding", "builtin_accuracy", "summation_order"),
 }
+_READS_OUTPUT = trap(
+    "reads_output",
+    "the output depends on what its buffer held before: starting from zeros, it is wrong",
+    "Write every cell before reading it.",
+)
 
 
 class TrueIfPassed:
@@ -64,13 +68,13 @@ class Result(TrueIfPassed):
         result = cls.of_single_run(run := with_repeats(run), tolerance)
         if result.failures and run.route.own and (reread := read_otherwise(run.call)):
             result = cls.of_single_run(replace(run, call=reread), tolerance) or result
-        if not (run.variants or run.fenced or run.zeroed or result.has_nodes) or not result.passed:
+        if not (run.variants or run.zeroed or result.has_nodes) or not result.passed:
             return result
         for variant in run.variants or ():
             others = (run, *(other for other in run.variants or () if other is not variant))
             if not (second := cls.of_single_run(replace(variant, variants=others), tolerance)).passed:
                 return second
-        traps = [found for other, found in other_starts(run) if not cls.of_single_run(other, tolerance).passed][:1]
+        traps = [_READS_OUTPUT] if run.zeroed and not cls.of_single_run(run.zeroed, tolerance).passed else []
         if result.has_nodes and tolerance is None:
             traps += node_faults(run, _causes_of_node)
         return cls(result.comparisons, tolerance, replace(run, traps=tuple(traps))) if traps else result

@@ -59,7 +59,6 @@ def logic_bugs(suspect: Suspect) -> Iterator[Fault]:
     else:
         yield from (scale.explain, terms.explain_start, layout.explain, formula.explain, formula.explain_repeated)
         yield from (precision.explain_inputs, scale.explain_inputs)
-    yield memory.explain_overread
 
 
 def _by_reruns(excuses: Excuses | None) -> Iterator[Fault]:

@@ -90,7 +90,7 @@ def _misbroadcasts(size: int, shape: Shape, widths: list[int]) -> Iterator[tuple
 
 
 def _read(values: Array, positions: Array) -> Array:
-    """Outside the array there are zeros, as in the guard zone."""
+    """Outside the array there are zeros, as software drivers give them."""
     return np.where((positions >= 0) & (positions < values.size), widen(values.take(positions, mode="clip")), 0)
 
 

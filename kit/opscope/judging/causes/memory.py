@@ -1,4 +1,4 @@
-"""Cells that nothing writes, reads past the end of an input, and writes that race."""
+"""Cells that nothing writes, and writes that race."""
 
 import math
 from collections.abc import Iterator
@@ -44,7 +44,7 @@ def _explanation(suspect: Suspect, cells: Array, holding: str) -> Finding:
 
 def explain_unwritten(suspect: Suspect) -> Iterator[Finding]:
     poisoned = unwritten_cells(suspect.comparison.output)
-    if suspect.beyond.any() and (zeroed := suspect.restart("zeroed")) is not None:
+    if suspect.beyond.any() and (zeroed := suspect.from_zeros()) is not None:
         from_zero = widen(zeroed)
         reads = (from_zero != 0) & ~suspect.reproduces(from_zero) & (not suspect.variants)
         story = "the shader reads its output before it writes it: from an output of zeros, it gives other values"
@@ -87,18 +87,6 @@ def _edge_within(same: Array, wrong: Array) -> Array | None:
         np.moveaxis(edges, axis, 0)[same.all(tuple(set(range(wrong.ndim)) - {axis}))] = True
     fits = (cells for cells in (edges, tail) if same[cells].all() and cells[wrong].all() and places.edge(cells))
     return next((cells for cells in fits if cells.sum() > 1 or cells.size > 8), None)
-
-
-def explain_overread(suspect: Suspect) -> Iterator[Finding]:
-    """Shown by changing what lies past the end."""
-    fenced = None if suspect.variants else suspect.restart("fenced")
-    if fenced is not None:
-        yield Finding(
-            "out_of_bounds_read",
-            ~suspect.reproduces(widen(fenced), 0),
-            "these outputs depend on memory past the end of an input: they change when that memory does",
-            "Check the loop bounds and the strides.",
-        )
 
 
 def explain_varying(suspect: Suspect) -> Iterator[Finding]:

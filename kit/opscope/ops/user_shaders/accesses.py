@@ -1,12 +1,14 @@
 """Rewrites a shader so that it records its accesses to shared memory, and checks its indices. See races.wgsl."""
 
+import re
 from collections import ChainMap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from ...devices import Origin
-from .reflect import Module, space_of
+from ...tensors import Format
+from .reflect import Module
 from .syntax import Node, spliced
 from .types import Type
 
@@ -14,27 +16,31 @@ _BARRIERS = {"workgroupBarrier": 0, "storageBarrier": 1}
 # These hold constant expressions only.
 _UNTOUCHED = ("attributes", "template", "selectors", "assertion")
 _SCOPES = ("block", "for")
+_FLOAT_ZERO = re.compile(r"0*\.0*f?")
 
 
 @dataclass(frozen=True)
 class Site:
-    """A place in the source. `count` is the length of the array that is indexed."""
+    """A place in the source. An `index` is one of the shader's own arrays, and the two kinds after it of a buffer."""
 
-    kind: Literal["read", "write", "component write", "index", "barrier"]
+    kind: Literal["read", "write", "component write", "barrier", "index", "read index", "write index"]
     variable: str
     origin: Origin
-    count: int = 0
 
 
 @dataclass(frozen=True)
 class _Place:
-    """A part of a variable. `path` and `cell` have a `{}` for each of the `indices`; a cell is a scalar or a vector."""
+    """A part of a variable. `path` and `cell` have a `{}` for each of the `indices`; a cell is a scalar or a vector.
+
+    In a buffer, each index has its array's length in `lengths`, and is checked only once the place is read or written.
+    """
 
     variable: str
     type: Type
     path: str
     cell: str = "0u"
     indices: tuple[str, ...] = ()
+    lengths: tuple[str, ...] = ()
 
     def named(self, prefix: str) -> "_Place":
         return replace(self, indices=tuple(f"{prefix}{i}" for i in range(len(self.indices))))
@@ -51,18 +57,18 @@ def cells_of(own: Type) -> int:
     return (own.count or 1) * cells_of(own.element) if own.element and not own.is_vector else 1
 
 
-def _words(value: str, own: Type) -> Iterator[str]:
-    """Enough of a value's bits to tell it from another."""
+def _scalars(value: str, own: Type) -> Iterator[tuple[str, Format]]:
+    """Enough of a value's scalars to tell it from another."""
     if own.scalar:
-        yield f"bitcast<u32>(f32({value}))" if own.scalar.is_float else f"u32({value})"
+        yield value, own.scalar
     for name, _, field in own.fields:
-        yield from _words(f"{value}.{name}", field)
+        yield from _scalars(f"{value}.{name}", field)
     for i in range(min(own.count or 0, 4)) if own.element else ():
-        yield from _words(f"{value}[{i}]", own.element or own)
+        yield from _scalars(f"{value}[{i}]", own.element or own)
 
 
 class Rewriter:
-    """`shared` has the variables whose accesses are recorded, each with the function that records them."""
+    """`shared` has the variables whose accesses are followed, each with the function that records them, if any."""
 
     def __init__(self, module: Module, shared: dict[str, str]) -> None:
         self._module, self._shared = module, shared
@@ -79,13 +85,17 @@ class Rewriter:
         self._local = ChainMap({parameter.word: parameter for parameter in function.parts[2].parts})
         return self._rewritten(function.parts[-1])
 
-    def _site(self, node: Node, kind: str, variable: str = "", count: int = 0) -> str:
-        site = Site(kind, variable, self._module.source.origin(node.start), count)  # type: ignore[arg-type]
+    def _site(self, node: Node, kind: str, variable: str = "") -> str:
+        site = Site(kind, variable, self._module.source.origin(node.start))  # type: ignore[arg-type]
         return f"{self.sites.setdefault(site, len(self.sites))}u"
 
     def _rewritten(self, node: Node) -> str:
         if node.kind in _UNTOUCHED or not node.parts:
             return node.text
+        if node.kind == "product" and any(_FLOAT_ZERO.fullmatch(part.text) for part in node.parts):
+            # A compiler folds a product with zero, which would hide that the other factor is used.
+            factors = ("1e-37" if _FLOAT_ZERO.fullmatch(one.text) else self._rewritten(one) for one in node.parts)
+            return " ".join(factors)
         if node.kind in _SCOPES:
             self._local = self._local.new_child()
         text = self._special(node) or self._with_parts_rewritten(node)
@@ -117,7 +127,7 @@ class Rewriter:
         if node.kind == "unary" and first.text == "&" and (place := self._shared_place(node.parts[1], whole=True)):
             if not place.type.is_atomic:
                 self._leave_out(node, f"passes on a pointer to {place.variable}")
-            return f"&{place.text}" if place.type.is_atomic else node.text
+            return f"&{self._checked(node, 'write index', place).text}" if place.type.is_atomic else node.text
         if node.kind in ("name", "index", "member", "unary") and (place := self._place(node)):
             is_pointer = node.kind == "name" and self._local.get(node.word) in self._pointers
             if is_pointer:
@@ -144,12 +154,20 @@ class Rewriter:
             offset += cells_of(field)
         if not (element := outer.type.element) or node.kind != "index":
             return None
-        index = f"u32({self._rewritten(node.parts[1])})"
-        if (count := outer.type.count) and node.parts[1].kind != "number" and not self._is_bound(outer.variable):
-            site = self._site(node, "index", outer.variable, count)
-            index = f"opscope_index({index}, {count}u, {site}, {self._is_used})"
+        index, count, lengths = f"u32({self._rewritten(node.parts[1])})", outer.type.count, outer.lengths
+        if self._is_bound(outer.variable):
+            lengths = (*lengths, f"{count}u" if count else f"arrayLength(&{outer.path})")
+        elif count and node.parts[1].kind != "number":
+            index = f"opscope_index({index}, {count}u, {self._site(node, 'index', outer.variable)}, {self._is_used})"
         cell = f"{outer.cell} + {{}} * {cells_of(element)}u"
-        return _Place(outer.variable, element, f"{outer.path}[{{}}]", cell, (*outer.indices, index))
+        return _Place(outer.variable, element, f"{outer.path}[{{}}]", cell, (*outer.indices, index), lengths)
+
+    def _checked(self, node: Node, kind: str, place: _Place) -> _Place:
+        """A place in a buffer, with indices that report themselves if they are out of bounds."""
+        if not place.lengths:
+            return place
+        site, pairs = self._site(node, kind, place.variable), zip(place.indices, place.lengths, strict=True)
+        return replace(place, indices=tuple(f"opscope_index({i}, {n}, {site}, {self._is_used})" for i, n in pairs))
 
     def _is_bound(self, name: str) -> bool:
         return name not in self._local and any(variable.name == name for variable in self._module.variables)
@@ -163,8 +181,7 @@ class Rewriter:
             return None
         own = self._module.type_of(declaration, self._local if name in self._local else {})
         hides_shared = name in self._local and name in self._shared
-        is_value = space_of(declaration)[:1] == ["uniform"]
-        return _Place(name, own, name) if own and not (hides_shared or is_value) else None
+        return _Place(name, own, name) if own and not hides_shared else None
 
     def _shared_place(self, node: Node, whole: bool = False) -> _Place | None:
         """Of a part of a vector, that vector, unless the place must be `whole`."""
@@ -174,6 +191,8 @@ class Rewriter:
         return place if place and place.variable in self._shared else None
 
     def _recorded(self, node: Node, kind: str, place: _Place, value: str = "0u") -> str:
+        if not self._shared[place.variable]:
+            return ""
         site, count = self._site(node, kind, place.variable), cells_of(place.type)
         cell, is_write = place.cell.format(*place.indices), str(kind != "read").lower()
         call = f"{self._shared[place.variable]}({cell} + opscope_cell, {site}, {is_write}, {value});"
@@ -182,23 +201,37 @@ class Rewriter:
         return f"for (var opscope_cell = 0u; opscope_cell < {count}u; opscope_cell++) {{ {call} }}"
 
     def _load(self, node: Node, place: _Place, is_uniform: bool = False) -> str:
+        if not (self._shared[place.variable] or place.lengths):
+            return place.text
         inner = place.named("opscope_i")
         parameters = "".join(f"{name}: u32, " for name in inner.indices)
         record = f"if (opscope_is_used) {{ {self._recorded(node, 'read', inner)} }}"
-        body = f"{record} let opscope_value = {inner.text};"
+        body = f"{record} var opscope_value = {inner.text}; {self._substitution(node, inner)}"
         if is_uniform:
             barrier = f"opscope_barrier(0u, {self._site(node, 'barrier')});"
             body = f"{barrier} {record} let opscope_value = workgroupUniformLoad(&{inner.text}); {barrier}"
         returned = place.type.name[len("atomic<") : -1] if place.type.is_atomic else place.type.name
         rest = f"({parameters}opscope_is_used: bool) -> {returned} {{ {body} return opscope_value; }}"
         name = self.functions.setdefault(rest, f"opscope_load{len(self.functions)}")
-        return f"{name}({', '.join([*place.indices, self._is_used])})"
+        return f"{name}({', '.join([*self._checked(node, 'read index', place).indices, self._is_used])})"
+
+    def _substitution(self, node: Node, place: _Place) -> str:
+        """In the runs that ask for it, a read outside a buffer gives a value of our choosing."""
+        if not place.lengths:
+            return ""
+        outside = " | ".join(f"({i} >= {n})" for i, n in zip(place.indices, place.lengths, strict=True))
+        changes = " ".join(
+            f"{part} = {own.kind[0]}{own.bits}({'opscope_float()' if own.is_float else 'opscope_integer'});"
+            for part, own in _scalars("opscope_value", place.type)
+        )
+        site = self._site(node, "read index", place.variable)
+        return f"if ((opscope_substituted == {site}) & ({outside})) {{ {changes} }}"
 
     def _store(self, node: Node) -> str | None:
         target = node.parts[0]
         if not (place := self._shared_place(target)):
             return None
-        inner, part = place.named("opscope_i"), ""
+        place, inner, part = self._checked(node, "write index", place), place.named("opscope_i"), ""
         lines = [f"let {name} = {index};" for name, index in zip(inner.indices, place.indices, strict=True)]
         if not self._place(target):
             component = target.parts[1]
@@ -207,7 +240,8 @@ class Rewriter:
         lines += [f"var opscope_value = {inner.text};", f"opscope_value{part} {change};"]
         if node.parts[1].text != "=":
             lines.append(self._recorded(node, "read", inner))
-        words = _words("opscope_value", place.type)
+        scalars = _scalars("opscope_value", place.type)
+        words = (f"bitcast<u32>(f32({one}))" if own.is_float else f"u32({one})" for one, own in scalars)
         value = " + ".join(f"{word} * {2 * i + 1}u" for i, word in enumerate(words))
         lines.append(self._recorded(node, "component write" if part else "write", inner, value))
         return f"{{ {' '.join(lines)} {inner.text}{part} = opscope_value{part}; }}"
@@ -229,6 +263,7 @@ class Rewriter:
             return None
         self._local[node.word], inner = node, place.named(f"opscope_at{node.start}_")
         self._pointers[node] = inner
+        place = self._checked(node, "write index", place) if place.type.is_atomic else place
         lines = [f"let {name} = {index};" for name, index in zip(inner.indices, place.indices, strict=True)]
         return f"{' '.join(lines)} let {node.word} = &{inner.text};"
 

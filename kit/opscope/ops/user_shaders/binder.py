@@ -14,7 +14,6 @@ from ..op import Call
 from .reflect import Variable
 from .types import Type, pack
 
-GUARD_BYTES = 1 << 16
 _ROLE = re.compile(r"(input|output)(\d*)")
 
 
@@ -42,7 +41,6 @@ class Binder:
         steps: Sequence[PassVariables],
         inplace: bool,
         strided: bool,
-        limit: int,
     ) -> None:
         self._call, self._arrays, self._inplace, self._strided = call, arrays, inplace, strided
         self.stagings: list[Staging] = []
@@ -58,7 +56,7 @@ class Binder:
             known = known | self._place(step, known)
             self.places.append({variable.name: known[variable.name] for variable in self._used(step)})
         self._check_outputs()
-        self._size(steps, limit)
+        self._size(steps)
 
     @staticmethod
     def _used(step: PassVariables) -> list[Variable]:
@@ -147,7 +145,7 @@ class Binder:
         shared = self._inplace and role == "input0"
         source, result = (index, 0 if shared else None) if kind == "input" else (None, index)
         size = len(head) + count * stored.size
-        self.stagings.append(Staging(variable.name, size, 0, head, source, result, stored.name))
+        self.stagings.append(Staging(variable.name, size, head, source, result, stored.name))
         self._tensors[role] = len(self.stagings) - 1
         return self._tensors[role]
 
@@ -160,8 +158,8 @@ class Binder:
                 "{'dst': 'output'}, or pass inplace=True to opscope.wgsl if the shader updates its input."
             )
 
-    def _size(self, steps: Sequence[PassVariables], limit: int) -> None:
-        """Pads each buffer to whole elements of every type that it is seen as, and adds its guard zone."""
+    def _size(self, steps: Sequence[PassVariables]) -> None:
+        """Pads each buffer to whole elements of every type that it is seen as."""
         for place, staging in enumerate(self.stagings):
             seen = [
                 (variable, step)
@@ -178,17 +176,12 @@ class Binder:
             size = max((variable.type.padded(staging.size) for variable, _ in seen), default=staging.size)
             open_ended = any(variable.type.is_unbounded for variable, _ in seen)
             measured = any(variable.name in step.measured for variable, step in seen)
-            if open_ended and measured and place in self.writable:
-                self.notes.append(
-                    f"The guard zone after {staging.name} is off, because the shader calls arrayLength() on it."
-                )
             if open_ended and staging.input is not None and 0 < staging.size < size:
                 count = (size - staging.size) // format_of(staging.stored).size
                 self.notes.append(f"{staging.name} has {count} zero(s) after its end, to fill its last vector or word.")
-            guard = max(0, min(GUARD_BYTES, limit - size)) if open_ended and not measured else 0
             if measured and staging.stored and staging.size == len(staging.head) and staging.input is not None:
                 raise UnsupportedError(f"needs {staging.name} not to be empty, because arrayLength() is never 0")
-            self.stagings[place] = replace(staging, size=size, guard=guard)
+            self.stagings[place] = replace(staging, size=size)
 
 
 def _stored(name: str, own: Type, tensor: Format, what: str) -> Format:

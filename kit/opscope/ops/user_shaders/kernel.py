@@ -197,7 +197,7 @@ def _plan(recipe: ShaderSpec, call: Call, device: Device) -> Plan:
     ]
     try:
         modules = [Module(source, dispatch.constants) for source, dispatch in zip(sources, dispatches, strict=True)]
-        return _bound(recipe, call, arrays, list(zip(passes, dispatches, modules, strict=True)), device)
+        return _bound(recipe, call, arrays, list(zip(passes, dispatches, modules, strict=True)))
     except UnsupportedError:
         raise
     except OpscopeError:
@@ -207,17 +207,15 @@ def _plan(recipe: ShaderSpec, call: Call, device: Device) -> Plan:
         raise
 
 
-def _bound(
-    recipe: ShaderSpec, call: Call, arrays: list[Array], given: list[tuple[Pass, Dispatch, Module]], device: Device
-) -> Plan:
+def _bound(recipe: ShaderSpec, call: Call, arrays: list[Array], given: list[tuple[Pass, Dispatch, Module]]) -> Plan:
     entries = [module.entry(dispatch.entry) for _, dispatch, module in given]
     steps = [
         PassVariables(module.variables, module.reached(entry), module.measured(entry), dispatch.bind)
         for entry, (_, dispatch, module) in zip(entries, given, strict=True)
     ]
-    binder = Binder(call, arrays, steps, recipe.inplace, recipe.strided, device.max_binding_bytes)
+    binder = Binder(call, arrays, steps, recipe.inplace, recipe.strided)
     buffers = [
-        Buffer("output" if place in binder.writable else "input", place, staging.size + staging.guard)
+        Buffer("output" if place in binder.writable else "input", place, staging.size)
         for place, staging in enumerate(binder.stagings)
     ]
     passes = []

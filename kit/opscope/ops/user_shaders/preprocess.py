@@ -12,6 +12,7 @@ from ...devices import Origin
 from ...errors import OpscopeError, ShaderError, unknown_name
 from ...files import read_whole
 from ...limits import Limit
+from ..shader import uncommented
 from .constant import evaluate
 
 _DIRECTIVES = ("define", "undef", "include", "if", "ifdef", "ifndef", "elif", "else", "endif", "error", "pragma")
@@ -52,21 +53,6 @@ def read_source(path: Path) -> str:
         raise OpscopeError(str(problem), field="route") from None
     # Any Unicode encoding, told as for JSON. The others differ from UTF-8 only in comments.
     return raw.decode(json.detect_encoding(raw), errors="replace")
-
-
-def _blank(text: str) -> str:
-    return re.sub(r"[^\n]", " ", text)
-
-
-def uncommented(text: str) -> str:
-    """Spaces in the place of comments, which nest in WGSL."""
-    kept, depth, position = [], 0, 0
-    while found := re.compile(r"/\*|\*/" if depth else r"/\*|//.*").search(text, position):
-        before = text[position : found.start()]
-        kept += [_blank(before) if depth else before, _blank(found[0])]
-        depth += {"/*": 1, "*/": -1}.get(found[0], 0)
-        position = found.end()
-    return "".join(kept) + (_blank(text[position:]) if depth else text[position:])
 
 
 def _spelt(value: Any) -> str:
@@ -182,7 +168,7 @@ class _Expander:
 
     def _code(self, line: str, origin: Origin) -> tuple[str, Origin]:
         if "subgroup" in line and re.match(r"\s*(enable|diagnostic)\b", line):
-            line = _FOR_BROWSERS.sub(lambda found: _blank(found[0]), line.rstrip())
+            line = _FOR_BROWSERS.sub(lambda found: " " * len(found[0]), line.rstrip())
         expanded, position, expansions = "", 0, []
         for found in _NAME.finditer(line) if self.macros else ():
             if found[0] in self.macros:

@@ -1,102 +1,36 @@
-"""Runs a copy of a user's shader that records its accesses, and reports races and indices out of bounds."""
+"""Runs the recording copy of a user's shader, and reports its races and its indices out of bounds."""
 
-import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 
 import numpy as np
 
 from ...devices import Binding, Buffer, Origin, Pass, Plan, Tensor
-from ...errors import OpscopeError
+from ...errors import OpscopeError, counted
 from ...finding import Finding
-from ...tensors import Array
-from ..shader import rendered
-from .accesses import Rewriter, Site, cells_of
-from .preprocess import Expanded, uncommented
-from .reflect import Module
-from .syntax import spliced
-from .types import Type
+from ...tensors import Array, widen
+from ..shader import uncommented
+from .accesses import Site
+from .preprocess import Expanded
+from .recording import LOG_BINDING, Recording, empty_log, recording_of
 
-# The last binding that WebGPU allows.
-_BINDING = 999
-# Workgroups run the same code, so the memory of a few is watched: the first, the last and some between.
-_WATCHED = 16
-_MOST_CELLS = 1 << 20
-_CELL_WORDS = 5
+# Runs a plan that also writes some logs, and gives the call's own outputs.
+Execute = Callable[[Plan, Sequence[Tensor]], Sequence[Array]]
+
 _MOST_FINDINGS = 3
-_BUILTINS = {"local_invocation_index": "u32", "workgroup_id": "vec3u", "num_workgroups": "vec3u"}
-
-
-@dataclass(frozen=True)
-class _Recording:
-    """A shader that writes a log. `starts` has the first word of each of the log's parts, and the end of the last."""
-
-    source: str
-    sites: tuple[Site, ...]
-    starts: Mapping[str, int]
-    storage: Mapping[str, tuple[tuple[int, int], Type]]
-    threads: int
-    notes: tuple[str, ...]
-
-
-@lru_cache(maxsize=32)
-def _recording(source: Expanded, entry: str, constants: tuple[tuple[str, float], ...]) -> _Recording:
-    module = Module(source, dict(constants))
-    if not (threads := math.prod(module.threads(entry) or (0,))):
-        raise NotImplementedError("has a workgroup size that cannot be worked out")
-    workgroup, reached = module.workgroup_memory(entry), module.reached(entry)
-    storage = {one.name: (one.slot, one.type) for one in module.variables if one.writable and one.name in reached}
-    recorders = {name: f"opscope_workgroup{i}" for i, name in enumerate(workgroup)}
-    rewriter = Rewriter(module, recorders | {name: f"opscope_storage{i}" for i, name in enumerate(storage)})
-    given = {name: module.builtin(entry, name) for name in _BUILTINS}
-    added = "".join(f"@builtin({name}) opscope_{name}: {_BUILTINS[name]}, " for name in given if not given[name])
-    start = f"opscope_start({', '.join(given[name] or f'opscope_{name}' for name in given)});"
-    opening = module.declared[entry].parts[2].start + 1
-    edits = [(opening, opening, added)]
-    for function in module.functions(entry):
-        block, body = function.parts[-1], rewriter.body_of(function)
-        edits.append((block.start, block.end, body.replace("{", f"{{ {start}", function.word == entry)))
-
-    count = len(rewriter.sites)
-    starts = {"counts": count**2, "overflow": count**2 + count * _WATCHED}
-    starts["header"] = starts["overflow"] + 1
-    end, regions = starts["header"] + 3 * len(storage), {}
-    for name, own in workgroup.items():
-        regions[name] = end, cells_of(own)
-        end += _CELL_WORDS * _WATCHED * cells_of(own)
-    bits = {"site_bits": count.bit_length(), "thread_bits": (threads - 1).bit_length()}
-    layout = {"binding": _BINDING, "watched": _WATCHED, "sites": count, "workgroup": regions, "storage": storage}
-    support = rendered("user_shaders/races.wgsl", **layout, **starts, **bits)
-    loads = [f"fn {name}{rest}" for rest, name in rewriter.functions.items()]
-    code = "\n".join([spliced(source.code, edits), *loads, support])
-    return _Recording(code, tuple(rewriter.sites), starts | {"end": end}, storage, threads, tuple(rewriter.notes))
-
-
-def _cells_in(own: Type, size: int) -> int:
-    """In a buffer of that many bytes."""
-    if own.fields and own.is_unbounded:
-        _, offset, last = own.fields[-1]
-        return cells_of(own) - cells_of(last) + _cells_in(last, size - offset)
-    return cells_of(own) * (max(size, 0) // own.size if own.is_unbounded else 1)
-
-
-def _empty_log(recording: _Recording, step: Pass, plan: Plan, notes: list[str]) -> Array:
-    assert plan.harness
-    buffers = {binding.slot or (0, place): binding.buffer for place, binding in enumerate(step.bindings)}
-    end, header = recording.starts["end"], []
-    for name, (slot, own) in recording.storage.items():
-        stagings, buffer = plan.harness.stagings, buffers[slot]
-        cells = _cells_in(own, stagings[buffer.index].size if stagings else buffer.size)
-        # An odd step meets every place in a tile.
-        if (stride := -(-cells // _MOST_CELLS) | 1) > 1:
-            notes.append(f"{name} is large, so the race check watched one in {stride} of its elements.")
-        header += [end, cells, stride]
-        end += _CELL_WORDS * -(-cells // stride)
-    log = np.zeros(end, np.uint32)
-    log[recording.starts["header"] :][: len(header)] = header
-    return log
+# What a read outside a buffer is made to give, as a float and as an integer. A maximum may drop NaN, so large values
+# follow. The integers stay small, since one may bound a loop; the first is about 1 as a packed float16.
+_SUBSTITUTES = ((np.nan, 0x3C01), (6e4, 1), (-6e4, 2))
+_OUT_OF_BOUNDS = {
+    "index": ("index_out_of_bounds", "indexes", "Check the index and the array's length."),
+    "write index": ("out_of_bounds_write", "writes", "One driver drops such a write, and another moves it. Guard it."),
+    "read index": (
+        "out_of_bounds_read",
+        "reads",
+        "The value is used, and a driver may give zero or any element. Guard the read, or discard it with select.",
+    ),
+}
 
 
 def _finding(cause: str, story: str, remedy: str, *origins: Origin) -> Finding:
@@ -126,13 +60,9 @@ def _race(first: Site, second: Site, is_across: bool, is_storage: bool) -> Findi
     return _finding("data_race", story, remedy, second.origin, first.origin)
 
 
-def _findings(recording: _Recording, log: Array) -> Iterator[Finding]:
-    sites, starts = recording.sites, recording.starts
-    for site, counts in zip(sites, log[starts["counts"] : starts["overflow"]].reshape(-1, _WATCHED), strict=True):
-        if site.kind == "index" and counts[0]:
-            index = int(counts[:1].view(np.int32)[0])
-            story = f"{_line(site.origin)} indexes `{site.variable}` at {index:,}, where it has {site.count:,} elements"
-            yield _finding("index_out_of_bounds", story, "Check the index and the array's length.", site.origin)
+def _races(recording: Recording, log: Array) -> Iterator[Finding]:
+    sites = recording.sites
+    for site, counts in recording.counts(log):
         if site.kind == "barrier" and (counts % recording.threads).any():
             story = f"only some of a workgroup's threads reach the barrier at {_line(site.origin)}"
             remedy = "Every thread must reach it: move it out of the branch, and let no thread return before it."
@@ -145,35 +75,81 @@ def _findings(recording: _Recording, log: Array) -> Iterator[Finding]:
             yield _race(sites[i], sites[j], conflict == 2, sites[i].variable in recording.storage)
 
 
-def check_accesses(
-    plan: Plan, outputs: int, execute: Callable[[Plan, Sequence[Tensor]], object]
-) -> tuple[list[Finding], list[str]]:
-    """The findings and notes. `execute` runs a plan with some more outputs than the call's own `outputs`."""
-    assert plan.harness
-    notes: list[str] = []
-    try:
-        sources = [Expanded(uncommented(step.source), step.origins) for step in plan.passes]
-        recordings = [
-            _recording(source, step.entry, tuple(step.constants.items()))
-            for source, step in zip(sources, plan.passes, strict=True)
+def _out_of_bounds(site: Site, counts: Array) -> Finding:
+    past, before, length = map(int, counts[:3].view(np.int32))
+    cause, verb, remedy = _OUT_OF_BOUNDS[site.kind]
+    where = f"at {~past if past else before:,}, where it has {counted(length, 'element')}"
+    return _finding(cause, f"{_line(site.origin)} {verb} `{site.variable}` {where}", remedy, site.origin)
+
+
+def _is_same(one: Array, other: Array) -> bool:
+    """Atomic additions come in any order, which moves the last digits of a float."""
+    a, b = widen(one), widen(other)
+    slack = 1e-5 * np.abs(a[np.isfinite(a)]).max(initial=0) if a.dtype.kind == "f" else 0
+    return bool(np.allclose(a, b, rtol=0, atol=slack, equal_nan=True))
+
+
+class _RecordedRun:
+    def __init__(self, plan: Plan, outputs: int, execute: Execute) -> None:
+        assert plan.harness
+        self._execute, self.notes = execute, list[str]()
+        self._recordings = [
+            recording_of(Expanded(uncommented(step.source), step.origins), step.entry, tuple(step.constants.items()))
+            for step in plan.passes
         ]
-        logs, passes = list[Array](), list[Pass]()
-        for recording, step in zip(recordings, plan.passes, strict=True):
-            logs.append(_empty_log(recording, step, plan, notes))
-            buffer = Buffer("output", (len(plan.harness.stagings) or outputs) + len(passes), logs[-1].nbytes)
-            bindings = (*step.bindings, Binding(buffer, True, (0, _BINDING)))
+        self._logs, passes = list[Array](), list[Pass]()
+        for recording, step in zip(self._recordings, plan.passes, strict=True):
+            self._logs.append(empty_log(recording, step, plan, self.notes))
+            buffer = Buffer("output", (len(plan.harness.stagings) or outputs) + len(passes), self._logs[-1].nbytes)
+            bindings = (*step.bindings, Binding(buffer, True, (0, LOG_BINDING)))
             passes.append(replace(step, source=recording.source, bindings=bindings, origins=()))
         slower = replace(plan.harness, timeout=3 * plan.harness.timeout)
-        execute(replace(plan, passes=tuple(passes), harness=slower), [Tensor.of(log) for log in logs])
+        self._plan = replace(plan, passes=tuple(passes), harness=slower)
+        self._outputs = execute(self._plan, [Tensor.of(log) for log in self._logs])
+
+    def _is_changed_by(self, number: int, constants: Mapping[str, float]) -> bool:
+        passes = list(self._plan.passes)
+        passes[number] = replace(passes[number], constants={**passes[number].constants, **constants})
+        try:
+            outputs = self._execute(
+                replace(self._plan, passes=tuple(passes)), [Tensor.of(x.copy()) for x in self._logs]
+            )
+        except OpscopeError:  # A loop that the value bounds did not end.
+            return True
+        return not all(map(_is_same, self._outputs, outputs))
+
+    def _reaches_output(self, number: int, site: int) -> bool:
+        """A read outside a buffer does no harm if its value is thrown away, as it is in an idle thread."""
+        names = "opscope_substituted", "opscope_float_bits", "opscope_integer"
+        choices = ((site, int(np.float32(real).view(np.uint32)), integer) for real, integer in _SUBSTITUTES)
+        return any(self._is_changed_by(number, dict(zip(names, one, strict=True))) for one in choices)
+
+    def findings(self) -> Iterator[Finding]:
+        for number, (recording, log) in enumerate(zip(self._recordings, self._logs, strict=True)):
+            self.notes += recording.notes
+            if log[recording.starts["overflow"]]:
+                self.notes.append(
+                    "The shader has so many threads and barriers that the race check left out the later accesses."
+                )
+            races = list(_races(recording, log))
+            for i, (site, counts) in enumerate(recording.counts(log)):
+                if site.kind not in _OUT_OF_BOUNDS or not counts[:2].any():
+                    continue
+                # A race may change the output by itself.
+                if site.kind != "read index" or (not races and self._reaches_output(number, i)):
+                    yield _out_of_bounds(site, counts)
+            yield from races
+
+
+def check_accesses(plan: Plan, outputs: int, execute: Execute) -> tuple[list[Finding], list[str]]:
+    """The findings and notes, for a plan whose call has that many outputs."""
+    try:
+        run = _RecordedRun(plan, outputs, execute)
     except (NotImplementedError, RecursionError, OpscopeError) as problem:
         why = f"the shader {problem}" if isinstance(problem, NotImplementedError) else "its recording copy did not run"
         detail = "" if isinstance(problem, NotImplementedError) else re.sub(r".*?column \d+:|\n.*", "", f" {problem}")
-        return [], [f"Races were not looked for, because {why}.{detail}"]
+        return [], [f"Races and indices out of bounds were not looked for, because {why}.{detail}"]
     found: dict[object, Finding] = {}
-    for recording, log in zip(recordings, logs, strict=True):
-        notes += recording.notes
-        if log[recording.starts["overflow"]]:
-            notes.append("The shader has so many threads and barriers that the race check left out the later accesses.")
-        for one in _findings(recording, log):
-            found.setdefault((one.cause, one.file, frozenset(one.lines)), one)
-    return list(found.values())[:_MOST_FINDINGS], list(dict.fromkeys(notes))
+    for one in run.findings():
+        found.setdefault((one.cause, one.file, frozenset(one.lines)), one)
+    return list(found.values())[:_MOST_FINDINGS], list(dict.fromkeys(run.notes))

@@ -42,9 +42,22 @@ fn opscope_barrier(space: u32, site: u32) {
 
 fn opscope_index(index: u32, count: u32, site: u32, is_used: bool) -> u32 {
     if ((index >= count) & is_used) {
-        atomicStore(&opscope_log[{{ counts }}u + site * {{ watched }}u], index);
+        // Kept are the complement of the first index past the end, the last one before the start, and the length.
+        let at = {{ counts }}u + site * {{ watched }}u;
+        atomicMax(&opscope_log[at + u32(i32(index) < 0)], select(~index, index, i32(index) < 0));
+        atomicStore(&opscope_log[at + 2u], count);
     }
     return index;
+}
+
+// The site whose reads outside a buffer give these values, in the place of the driver's.
+override opscope_substituted = {{ sites }}u;
+override opscope_float_bits = 0u;
+override opscope_integer = 0u;
+
+fn opscope_float() -> f32 {
+    var bits = opscope_float_bits;  // A constant may not be NaN.
+    return bitcast<f32>(bits);
 }
 
 // 0 if the accesses are ordered, 1 if they are by two threads of a workgroup, and 2 if by two workgroups.

@@ -37,7 +37,7 @@ _FAR_OUT = ("cancelling", "many binades", "subnormal", "near overflow", "masked"
 
 
 @dataclass(frozen=True)
-class _Outcome:
+class Outcome:
     attempt: Attempt
     status: str
     reason: str = ""
@@ -57,12 +57,12 @@ class _Outcome:
 class Hunt(TrueIfPassed):
     """What `hunt` tried. It shows itself as a map."""
 
-    def __init__(self, title: str, outcomes: Sequence[_Outcome], chased: Sequence[str]) -> None:
+    def __init__(self, title: str, outcomes: Sequence[Outcome], chased: Sequence[str]) -> None:
         self._title, self._outcomes = title, outcomes
         found = [outcome for outcome in outcomes if outcome.status in chased]
         causes = Counter(outcome.cause for outcome in found)
 
-        def rank(outcome: _Outcome) -> tuple[Any, ...]:
+        def rank(outcome: Outcome) -> tuple[Any, ...]:
             sizes = [x.size for x in outcome.attempt.case.inputs]
             odd = outcome.attempt.values in _FAR_OUT
             # In a tiny case many bugs look alike, so the most telling one is small but not the smallest.
@@ -163,7 +163,7 @@ def hunt(
     needs = precondition(requires)
     if isinstance(route, Route):
         route = replace(route, needs=(*route.needs, *needs))
-    outcomes: list[_Outcome] = []
+    outcomes: list[Outcome] = []
     problems: list[Exception] = []
     for given in _combinations({} if defines is None else defines):
         (own,) = varied([route], given, make_call(record, base)) if given else (route,)
@@ -211,21 +211,21 @@ def planned(
 
 def _tried(
     record: Op, cases: list[Attempt], takes: Any, route: Any, device: Any, problems: list[Exception]
-) -> list[_Outcome]:
-    outcomes: list[_Outcome] = []
+) -> list[Outcome]:
+    outcomes: list[Outcome] = []
     for attempt in bar(iterable=cases, unit="case", desc="Hunting"):
         causes = [one.cause for one in outcomes if one.attempt.row == attempt.row and one.status == "wrong"]
         named = sum(cause not in ("", "unexplained") for cause in causes)
         is_news = attempt.column == attempt.values or (named < _DIAGNOSED and len(causes) < 2 * _DIAGNOSED)
         if attempt.row in SLOW_ROWS:
             is_news = not any(one.cause for one in outcomes if one.status == "wrong")
-        outcomes.append(_outcome(record, attempt, device, route, takes, problems, is_news))
+        outcomes.append(outcome_of(record, attempt, device, route, takes, problems, is_news))
         if sum(isinstance(problem, ShaderError) for problem in problems) >= _MOST_HANGS:
             break
     return outcomes
 
 
-def _outcome(
+def outcome_of(
     op: Op,
     attempt: Attempt,
     device: Device | str | None,
@@ -233,31 +233,31 @@ def _outcome(
     takes: Any,
     problems: list[Exception],
     is_news: bool,
-) -> _Outcome:
+) -> Outcome:
     if not takes(attempt.case):
-        return _Outcome(attempt, "skipped", "It is outside the kernel's preconditions.")
+        return Outcome(attempt, "skipped", "It is outside the kernel's preconditions.")
     try:
         call = make_call(op, attempt.case)
     except Exception as problem:  # A user's reference may refuse these inputs by raising anything.
-        return _Outcome(attempt, "skipped", str(problem))
+        return Outcome(attempt, "skipped", str(problem))
     if op.family == "convert" and attempt.values == "special" and not call.outputs[0].format.is_float:
-        return _Outcome(attempt, "skipped", "No standard says which integer a NaN becomes.")
+        return Outcome(attempt, "skipped", "No standard says which integer a NaN becomes.")
     try:
         result = Result.of_run(run_route(call, device, route), attempt.case.tolerance)
     except UnsupportedError as problem:
-        return _Outcome(attempt, "skipped", str(problem))
+        return Outcome(attempt, "skipped", str(problem))
     except Exception as problem:  # A user's kernel may raise anything.
         if attempt.values == FROM_THE_END:  # PyTorch refuses them, which is no wrong answer.
-            return _Outcome(attempt, "skipped", str(problem))
+            return Outcome(attempt, "skipped", str(problem))
         problems.append(problem)
         named = "" if isinstance(problem, OpscopeError) else f"{type(problem).__name__}: "
-        return _Outcome(attempt, "error", f"{named}{problem}")
+        return Outcome(attempt, "error", f"{named}{problem}")
     if result.passed:
-        return _Outcome(attempt, "accurate")
+        return Outcome(attempt, "accurate")
     if not is_news and max(c.summary.max_ratio for c in result.comparisons.values()) > _PLAINLY_WRONG:
-        return _Outcome(attempt, "wrong", result.summary, "", result)
+        return Outcome(attempt, "wrong", result.summary, "", result)
     first = next((finding for finding in result.causes if not finding.permitted), result.causes[0])
-    return _Outcome(attempt, result.verdict, first.summary, first.cause, result)
+    return Outcome(attempt, result.verdict, first.summary, first.cause, result)
 
 
 def _inputs_taken(op: Op, kernel: Callable[..., Any]) -> int:

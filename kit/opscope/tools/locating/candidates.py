@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any
@@ -63,12 +63,16 @@ class Change:
 
 @dataclass(frozen=True)
 class Candidate:
-    """Changes to `source`, as it was given to `opscope.wgsl`. For the failing case, it gave `settled`."""
+    """Changes to `source`, as it was given to `opscope.wgsl`. For the failing case, it gave `settled`.
+
+    `subject` is that of its Edit.
+    """
 
     source: Any
     settled: Any
     file: str
     changes: tuple[Change, ...]
+    subject: str = field(default="", compare=False)
 
     @property
     def lines(self) -> tuple[int, ...]:
@@ -156,6 +160,7 @@ class Sources:
             for edit, changes in [*located, *_of_defines(source.origins)]:
                 if not (candidate := self._candidate(number, changes)):
                     continue
+                candidate = replace(candidate, subject=edit.subject)
                 weight = edit.weight * max(_LEADS.get(one.cause, {}).get(edit.subject, 1) for one in findings)
                 # A barrier belongs between the two accesses, and any other edit on one of their lines.
                 is_named = any(set(lines) & set(candidate.lines) for lines in named)

@@ -64,7 +64,7 @@ class _Search:
     def _fix(self, candidate: Candidate, mended: Shader) -> Finding:
         story = f"with this edit at line {candidate.lines[0]}, the shader passes this case and a hunt"
         found = self._finding(candidate, story)
-        if "Barrier" in candidate.changes[0].new:  # It could stand on any line between the two accesses.
+        if candidate.subject == "barrier":  # It could stand on any line between the two accesses.
             found = replace(found, lines=tuple(dict.fromkeys([*self._result.causes[0].lines, *found.lines])))
         return replace(found, fix=candidate.applied(candidate.settled), diff=candidate.diff, shader=mended)
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from ... import progress
 from ...devices import Device, Plan
-from ...errors import OpscopeError, UnsupportedError
+from ...errors import OpscopeError
 from ...ops import Call
-from ...ops.calls import make_call
+from ...ops.route import always
 from ...ops.run import Run, run_route
 from ...ops.user_shaders import Shader
 from ...ops.user_shaders.preprocess import Expanded
 from ...ops.user_shaders.syntax import Replacement, parse, spliced
 from ...runner.result import Result
-from ...tensors import Array, Case, shape_text, widen
-from ..debugging.hunt import planned
+from ...tensors import Array, shape_text, widen
+from ..debugging.hunt import outcome_of, planned
 from ..debugging.hunt_cases import Attempt
 from ..debugging.shrink import shrink
 from .candidates import Candidate
@@ -26,8 +26,6 @@ from .candidates import Candidate
 _SLOW_SECONDS = 0.25
 # As a share of the largest value.
 _NEAR = 1e-3
-# A fresh case with more elements runs only once, without the traps that need further runs.
-_REPEATED_UP_TO = 4096
 
 
 def _with_loops_bounded(shader: Shader) -> Shader:
@@ -92,28 +90,13 @@ class Trials:
         cases, takes = planned(self._run.call.op, self._result.case, self._shader, self._run.device)
         return sorted((one for one in cases if takes(one.case)), key=lambda one: sum(x.size for x in one.case.inputs))
 
-    def _fails(self, shader: Shader, case: Case) -> bool:
-        try:
-            call = make_call(self._run.call.op, case)
-        except Exception:  # A user's reference may refuse these inputs by raising anything.
-            return False
-        try:
-            run = run_route(call, self._run.device, shader)
-            is_large = max(spec.size for spec in (*call.specs, *call.outputs)) > _REPEATED_UP_TO
-            if is_large and not (run.traps or Result.of_single_run(run, case.tolerance).failures):
-                return False
-            return Result.of_run(run, case.tolerance).verdict == "wrong"
-        except UnsupportedError:
-            return False
-        except Exception:  # So may a user's functions of the inputs.
-            return True
-
     def objection(self, candidate: Candidate) -> str:
         """Where it fails among a hunt's cases, or an empty text."""
         shader = _with_loops_bounded(candidate.of(self._shader))
         for number, attempt in enumerate(self._fresh):
             progress.report("Checking an edit on other cases", number / len(self._fresh))
-            if self._fails(shader, attempt.case):
+            outcome = outcome_of(self._run.call.op, attempt, self._run.device, shader, always, [], is_news=True)
+            if outcome.status in ("wrong", "error"):
                 self._fresh.insert(0, self._fresh.pop(number))
                 return f"at {'; '.join(shape_text(x.shape) for x in attempt.case.inputs)} ({attempt.values})"
         return ""

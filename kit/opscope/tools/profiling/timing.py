@@ -116,7 +116,7 @@ def _jobs(call: Call, programs: Sequence[tuple[str, Program]]) -> list[tuple[str
 
     def job(program: Program) -> TimedJob:
         if isinstance(program, Plan) and program.harness and program.harness.stagings:
-            buffers = [Tensor.of(raw) for raw in staged(program.harness, inputs, outputs, "poisoned")]
+            buffers = [Tensor.of(raw) for raw in staged(program.harness, inputs, outputs)]
             return TimedJob(program, buffers, buffers)
         return TimedJob(program, inputs, outputs)
 
