@@ -5,14 +5,18 @@ from pathlib import Path
 
 from opscope.ops import OPS, Op
 from opscope.ops.attributes import REQUIRED
+from opscope.ops.pytorch.kernels import KERNELS
 
 PAGE = Path(__file__).with_name("op-table.md")
 _HEAD = """# The op table
 
 `python docs/op_table.py` writes this page. [Ops](ops.md) has the conventions. An input marked `?` is optional, and one
-marked `*` repeats. Every op runs on NumPy; *WGSL* counts its sound routes for WebGPU, and *∂* marks a derivative rule.
+marked `*` repeats. Every op runs on NumPy; *WGSL* counts its sound routes for WebGPU, *PyTorch* marks a kernel on the
+`torch` devices, and *∂* marks a derivative rule.
 """
-_COLUMNS = "| Op | Computes | Inputs | Attributes | WGSL | ∂ | Pitfall routes |\n|---|---|---|---|---|---|---|"
+_COLUMNS = (
+    "| Op | Computes | Inputs | Attributes | WGSL | PyTorch | ∂ | Pitfall routes |\n|---|---|---|---|---|---|---|---|"
+)
 
 
 def _row(op: Op) -> str:
@@ -21,14 +25,15 @@ def _row(op: Op) -> str:
         for one in op.attributes
     ]
     sound = [route for route in op.routes if route.backend == "wgpu" and not route.pitfall]
-    pitfalls = dict.fromkeys(route.name for route in op.routes if route.pitfall)
+    pitfalls = dict.fromkeys(route.name for route in op.routes if route.pitfall and route.backend != "torch")
     cells = [
         f"`{op.name}`",
         f"`{op.formula}`" if op.formula else op.summary,
         ", ".join(name.replace("*", r"\*") for name in op.inputs if not op.attribute(name.rstrip("?"))),
         ", ".join(attributes),
         str(len(sound) or ""),
-        "✓" * bool(op.derivative),
+        "✓" if op.name in KERNELS else "",
+        "✓" if op.derivative else "",
         ", ".join(pitfalls),
     ]
     return "| " + " | ".join(cell.replace("|", r"\|") for cell in cells) + " |"

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from selection import pytest_collection_modifyitems, pytest_terminal_summary  # noqa: F401  pytest finds hooks here.
-from support import DRIVERS, chromium, driver, missing
+from support import DRIVERS, chromium, driver, missing, peer
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -60,6 +60,15 @@ def adapter(request):
 @pytest.fixture(scope="session")
 def best_adapter():
     return _found("wgpu")
+
+
+@pytest.fixture
+def bfloat16_operands():
+    """PyTorch's float32 products round their operands, where the CPU has AMX."""
+    setting = peer("torch").backends.mkldnn.matmul
+    before, setting.fp32_precision = setting.fp32_precision, "bf16"
+    yield
+    setting.fp32_precision = before
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,10 @@ def peer(name):
 
 def driver(name):
     if name in DRIVERS:
-        return next((d for d in all_devices() if DRIVERS[name] in d.description and "Vulkan" in d.description), None)
+        return next(
+            (d for d in all_devices(with_torch=False) if DRIVERS[name] in d.description and "Vulkan" in d.description),
+            None,
+        )
     try:
         return find_device(name)
     except UnsupportedError:

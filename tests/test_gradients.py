@@ -16,7 +16,6 @@ from opscope.runner.request import make_case
 from opscope.tensors import Fixture
 from opscope.tools.gradients.check import ordinary
 from support import error_of, peer
-from torch_forms import forms
 
 # Each composite op has a rule, but these give only integers.
 INTEGER_COMPOSITES = {"argsort", "matmul_integer", "qlinear_matmul", "dynamic_quantize_linear"}
@@ -152,33 +151,32 @@ def test_a_rule_agrees_with_differences_on_every_sample(name):
 
 @pytest.mark.thorough
 def test_the_rules_agree_with_pytorch():
-    torch = peer("torch")
-    for name, form in forms(torch).items():
-        compared = 0
-        for each in cases_of(name):
-            tensors = [torch.tensor(x, requires_grad=x.dtype.kind == "f") for x in map(np.asarray, each.inputs)]
-            call = make_call(OPS[name], each)
-            if not tensors[0].numel() or (y := form(*tensors, **call.attrs)) is None:
-                continue
-            upstream = np.random.default_rng(1).normal(size=y.shape)
-            y.backward(torch.tensor(upstream))
+    peer("torch")
+    from opscope.tools.reports.torch_gradients import torch_gradients
+
+    compared = set()
+    for name, each in [(op, one) for op in RULED if not OPS[op].is_composite for one in cases_of(op)]:
+        call = make_call(OPS[name], each)
+        upstream = np.random.default_rng(1).normal(size=call.outputs[0].shape)
+        is_tested = each.inputs[0].size and OPS[name].family != "convert"
+        if is_tested and (theirs := torch_gradients(call.op, list(map(np.asarray, each.inputs)), call.attrs, upstream)):
             for i, ours in gradients(each, upstream).items():
-                theirs = np.zeros(ours.shape) if tensors[i].grad is None else tensors[i].grad.numpy()
-                np.testing.assert_allclose(
-                    ours, theirs, rtol=1e-8, atol=1e-11, strict=True, err_msg=f"{each}, input {i}"
-                )
-                compared += 1
-        assert compared, name
+                np.testing.assert_allclose(ours, theirs[i], rtol=1e-8, atol=1e-11, strict=True, err_msg=f"{each}, {i}")
+            compared.add(name)
+    assert len(compared) >= 122
 
 
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", ["reduce_max", "max", "relu", "abs", "reduce_l2"])
 def test_at_a_kink_the_rules_choose_as_pytorch_does(name):
-    torch, inputs = peer("torch"), [np.zeros(3)] * (2 if name == "max" else 1)
-    tensors = [torch.tensor(x, requires_grad=True) for x in inputs]
-    y = forms(torch)[name](*tensors, **OPS[name].all_attrs({}, None))
-    y.sum().backward()
-    np.testing.assert_allclose(gradients(case(name, *inputs), np.ones(y.shape))[0], tensors[0].grad)
+    peer("torch")
+    from opscope.tools.reports.torch_gradients import torch_gradients
+
+    call = make_call(OPS[name], case(name, *(inputs := [np.zeros(3)] * (2 if name == "max" else 1))))
+    upstream = np.ones(call.outputs[0].shape)
+    np.testing.assert_allclose(
+        gradients(call.case, upstream)[0], torch_gradients(call.op, inputs, call.attrs, upstream)[0]
+    )
 
 
 @pytest.mark.thorough

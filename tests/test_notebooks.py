@@ -9,6 +9,7 @@ import pytest
 from nbclient import NotebookClient
 
 from opscope import bundled
+from support import peer
 
 FOLDER = bundled.folder("notebooks")
 NOTEBOOKS = sorted(FOLDER.glob("*.ipynb"))
@@ -57,10 +58,12 @@ def test_a_notebook_runs_by_itself_and_says_what_is_true(path, driver, monkeypat
     else:
         request.getfixturevalue("best_adapter")
     notebook = nbformat.read(shutil.copy(path, tmp_path), 4)
+    if "import torch" in notebook.cells[1].source:
+        peer("torch")
     own = list(notebook.cells)
-    premise = (
-        f"import opscope as _o\nHAS_DRIVER = len(_o.list_devices()) > 2\nassert HAS_DRIVER == {driver != 'no driver'}"
-    )
+    premise = f"""import opscope.devices
+HAS_DRIVER = opscope.devices.find_device().backend == "wgpu"
+assert HAS_DRIVER == {driver != "no driver"}"""
     notebook.cells += [nbformat.v4.new_code_cell(code) for code in (premise, *examinations(path, notebook))]
     NotebookClient(notebook, timeout=180, resources={"metadata": {"path": tmp_path}}).execute()
     outputs = [output for cell in notebook.cells[: len(own)] for output in cell.get("outputs", [])]

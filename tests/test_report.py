@@ -11,9 +11,9 @@ from hypothesis import given, strategies as st
 
 import opscope
 from opscope.cli import main
-from opscope.devices import HostProgram
+from opscope.devices import HostProgram, pytorch
 from opscope.ops import OPS, registry
-from opscope.tools.reports import CHECKS, Cell, Report, torch_ops
+from opscope.tools.reports import CHECKS, Cell, Report
 from opscope.tools.reports.calls import gather_calls
 from opscope.tools.reports.cells import CallRow, StatusTable
 from opscope_widgets import StatusMatrix
@@ -25,10 +25,7 @@ HOSTILE = '=HYPERLINK("x")|<img src=x onerror=1>\n[a](b)'
 
 @pytest.fixture
 def no_torch(monkeypatch):
-    def absent():
-        raise ImportError
-
-    monkeypatch.setattr(torch_ops, "_table", absent)
+    monkeypatch.setattr(pytorch, "is_installed", lambda: False)
 
 
 def plant(monkeypatch, name, **changes):

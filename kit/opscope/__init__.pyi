@@ -19,3 +19,4 @@ from .tools.portability import DeviceProfile as DeviceProfile, compare_devices a
 from .tools.profiling import profile as profile, sweep as sweep, tune as tune
 from .tools.reports import Report as Report, report as report
 from .tools.sum_order.reveal import reveal_sum as reveal_sum
+from .tools.tracing.trace import trace as trace

@@ -4,7 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from typing import Any
 
 Watcher = Callable[[str, float], None]
@@ -25,6 +25,15 @@ def report(stage: str, fraction: float = 0.0) -> None:
     watcher = _watcher.get()
     if watcher:
         watcher(stage, fraction)
+
+
+@contextmanager
+def as_stage(stage: str, fraction: float) -> Iterator[None]:
+    """Whatever reports progress inside shows as this one step, and can still be stopped."""
+    outside = copy_context()
+    report(stage, fraction)
+    with watching(lambda *_: outside.run(report, stage, fraction)):
+        yield
 
 
 def chunks(stage: str, total: int, size: int) -> Iterator[slice]:

@@ -3,6 +3,6 @@
 from .browser import with_browser
 from .explorer import Explorer, RouteProfiler
 from .float_inspector import FloatInspector
-from .tables import ResultsTable, StatusMatrix
+from .tables import ResultsTable, StatusMatrix, TraceView
 
-__all__ = ["Explorer", "FloatInspector", "ResultsTable", "RouteProfiler", "StatusMatrix", "with_browser"]
+__all__ = ["Explorer", "FloatInspector", "ResultsTable", "RouteProfiler", "StatusMatrix", "TraceView", "with_browser"]

@@ -209,6 +209,11 @@ class Explorer(anywidget.AnyWidget):
         self._load(self._session.open_case(case, device, route))
         self._schedule()
 
+    def open_result(self, result: Result) -> None:
+        """Shows another result in place of this one."""
+        self._load(self._session.open_result(result))
+        self._schedule()
+
     def _controls(self) -> Controls:
         return Controls(**{name: getattr(self, _trait(name)) for name in _RUN})
 

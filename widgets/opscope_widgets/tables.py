@@ -1,4 +1,4 @@
-"""The table of `opscope.check` and the matrix of a report. An entry of either opens in an Explorer."""
+"""The table of `opscope.check`, a report's matrix and a model's trace. An entry of each opens in an Explorer."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,8 +8,9 @@ import anywidget
 import ipywidgets
 import traitlets as t
 
-from opscope import Case, OpscopeError, Report
+from opscope import Case, OpscopeError, Report, Result
 from opscope.views.tables import matrix_contents, run_of_cell, run_of_row, table_rows
+from opscope.views.trace import trace_contents
 
 from .assets import joined
 from .explorer import Explorer
@@ -31,12 +32,17 @@ class _Matrix(_Entries):
     _css = joined("theme.css", "matrix.css")
 
 
+class _Trace(_Entries):
+    _esm = joined("dom.js", "trace.js")
+    _css = joined("theme.css", "trace.css")
+
+
 class _AboveExplorer(ipywidgets.VBox):  # type: ignore[misc]
-    """`run_of` gives the case, the device and the route of the entry at a position."""
+    """`run_of` gives the Result of the entry at a position, or its case, device and route."""
 
     selected: Any = t.Int(None, allow_none=True, help="The position in the table of the row or cell that is open.")
 
-    def __init__(self, entries: _Entries, run_of: Callable[[int], tuple[Case, str, Any]]) -> None:
+    def __init__(self, entries: _Entries, run_of: Callable[[int], Result | tuple[Case, str, Any]]) -> None:
         self.explorer: Explorer | None = None
         self._entries, self._run_of = entries, run_of
         super().__init__([entries])
@@ -47,11 +53,13 @@ class _AboveExplorer(ipywidgets.VBox):  # type: ignore[misc]
         if self.selected is None:
             return
         try:
-            case, device, route = self._run_of(self.selected)
-            if self.explorer is None:
-                self.explorer = Explorer(case, device=device, route=route)
+            entry = self._run_of(self.selected)
+            if self.explorer is not None:
+                self.explorer.open_result(entry) if isinstance(entry, Result) else self.explorer.open_case(*entry)
+            elif isinstance(entry, Result):
+                self.explorer = Explorer(entry)
             else:
-                self.explorer.open_case(case, device, route)
+                self.explorer = Explorer(entry[0], device=entry[1], route=entry[2])
             self.children, self._entries.problem = [self._entries, self.explorer], ""
         except OpscopeError as problem:
             # The case of another entry must not stay on screen as if it were this one's.
@@ -80,3 +88,15 @@ class StatusMatrix(_AboveExplorer):
         """Carries the plain table too, for viewers that have no widgets."""
         report = self._report
         return {**super()._repr_mimebundle_(**options), "text/plain": repr(report), "text/html": report._repr_html_()}
+
+
+class TraceView(_AboveExplorer):
+    """Shows what `opscope.trace` returned. The first op at fault is open, and a click opens any other."""
+
+    def __init__(self, trace: Any) -> None:
+        super().__init__(_Trace(contents=trace_contents(trace)), trace.result)
+        self._trace, self.selected = trace, next(iter(trace.faults), None)
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """Carries the static picture too, for viewers that have no widgets."""
+        return {**super()._repr_mimebundle_(**options), **self._trace._repr_mimebundle_()}

@@ -18,12 +18,14 @@ from nbconvert import HTMLExporter
 from nbformat import NotebookNode, v4
 
 from .. import bundled
+from ..devices import pytorch
 from ..errors import OpscopeError
 from ..files import begins, check_replaceable, write_atomically
 from ..tools.documents import render_html
 from .text import say
 
 _CELL_SECONDS = 600
+_NEEDS_TORCH = "14-models"
 _MARK = '<meta name="generator" content="opscope course">'
 _IS_PAGE = begins(f".*{re.escape(_MARK)}")
 _WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -35,6 +37,9 @@ def run_course(arguments: argparse.Namespace) -> int:
     """Every notebook runs before any page is written, so a failure leaves an earlier export whole."""
     source, destination = bundled.folder("notebooks"), arguments.folder
     notebooks = [*source.glob("start.ipynb"), *sorted(source.glob("[0-9]*.ipynb")), *source.glob("debugging.ipynb")]
+    if not pytorch.is_installed() and (lessons := [path for path in notebooks if path.stem == _NEEDS_TORCH]):
+        say(f"Leaving out {lessons[0].name}, which needs PyTorch.")
+        notebooks.remove(lessons[0])
     if not notebooks:
         raise OpscopeError(f"There are no notebooks in {source}. Install opscope again.")
     solutions = sorted(source.glob("solutions/[0-9]*.md")) if arguments.solutions else []

@@ -11,7 +11,9 @@ from .text import say
 
 def _has_adapter() -> bool:
     """Mesa's OpenGL adapter does not count: it lacks subgroups and 64-bit types."""
-    return any(device.backend == "wgpu" and "OpenGL" not in device.description for device in all_devices())
+    return any(
+        device.backend == "wgpu" and "OpenGL" not in device.description for device in all_devices(with_torch=False)
+    )
 
 
 def run_devices(_: argparse.Namespace) -> int:

@@ -1,11 +1,12 @@
-"""Lessons 12 and 13: flash attention, and four-bit weights."""
+"""Lessons 12 to 14: flash attention, four-bit weights, and a whole model in float16."""
 
 import math
 from typing import Any
 
 import numpy as np
 
-from ..tensors import Array
+from ..runner.frames import data_frame
+from ..tensors import FLOAT32, Array
 from .checking import exercise, expect
 
 
@@ -124,3 +125,30 @@ def _kernel_test(is_right: Any) -> str:
             given = bool(is_right(output, x.copy(), original.copy(), restored.copy()))
             expect(given == right, f"With inputs of about {size:g}, you {'pass' if given else 'fail'} {name}.")
     return "Your test allows only the kernel's own noise, so it sees bugs far smaller than the quantisation error."
+
+
+@exercise("14.1", "`peak` times float32's end is the op's largest value. Take the first that is over 65,504.")
+def _first_to_overflow(first: Any) -> str:
+    for values, right in (([3, 7e4, 9e5, 1], "b"), ([3, 6e4, 40, 1], None), ([1, 2, 65_000, 66_000], "d")):
+        given = first(data_frame({"module": list("abcd"), "op": "linear", "peak": np.divide(values, FLOAT32.max)}))
+        listed = ", ".join(f"{name} {value:,.0f}" for name, value in zip("abcd", values, strict=True))
+        expect(isinstance(given, str | None), f"Return one module's name or None, not a {type(given).__name__}.")
+        expect(given == right, f"Where the largest values are {listed}, you gave {given!r}, not {right!r}.")
+    return "One trace in float32 tells you whether float16 will hold the model, and where it will not."
+
+
+@exercise("14.2", "A clamp loses what is too large. Widen both matrices before the product, and round after the norm.")
+def _normalised_product(product: Any) -> str:
+    rng = np.random.default_rng(14)
+    for size in (1, 200, 2000):
+        x, weights = rng.normal(0, 30, (6, 64)).astype(np.float16), rng.normal(size=(64, 16))
+        weights = (weights * np.where(np.arange(16) < 2, size, 1)).astype(np.float16)
+        exact = x.astype(np.float64) @ weights.astype(np.float64)
+        given, wanted = np.asarray(product(x, weights)), exact / np.sqrt(np.mean(exact**2, axis=1, keepdims=True))
+        expect(given.shape == wanted.shape, f"You gave the shape {given.shape}, not {wanted.shape}.")
+        expect(given.dtype == np.float16, f"Your result is {given.dtype}, not float16.")
+        right = np.abs(given - wanted) <= 5e-3 * np.abs(wanted) + 1e-5
+        at = np.unravel_index(right.argmin(), right.shape)
+        peak = np.abs(exact[at[0]]).max()
+        expect(right.all(), f"In a row that reaches {peak:,.0f}, you gave {given[at]:.4g}, not {wanted[at]:.4g}.")
+    return "The large channels keep their size until the norm has brought them back into range."

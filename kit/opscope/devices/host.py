@@ -1,12 +1,14 @@
 """The devices that run Python functions: `numpy`, `numpy:ftz`, and users' own kernels."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
 from .. import progress
 from ..errors import OpscopeError
 from ..tensors import Array, convert, flush, format_of
+from ..tensors.arrays import from_foreign
 from .device import Device, Tensor
 from .plan import HostProgram, Program
 
@@ -27,12 +29,19 @@ class HostDevice(Device):
         # Narrower formats are computed in float32, where only its own subnormals are at risk.
         return flush(values, format_of(values).working) if self._flushes else values
 
+    def upload(self, array: Array) -> Any:
+        """The array as this device's functions take it."""
+        return array
+
+    def wait(self) -> None:
+        """Until all that was asked of the device is done."""
+
     def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
         assert isinstance(program, HostProgram)
         progress.report("Running")
         with np.errstate(all="ignore"):
-            returned = program.function(*(tensor.array for tensor in inputs))
-        results = returned if isinstance(returned, tuple) else (returned,)
+            returned = program.function(*(program.upload(tensor.array) for tensor in inputs))
+        results = [from_foreign(y) for y in (returned if isinstance(returned, tuple) else (returned,))]
         if not 0 < len(results) <= len(outputs):
             raise OpscopeError(f"The route returned {len(results)} outputs; the op has {len(outputs)}.", field="route")
         for result, output in zip(results, outputs, strict=False):

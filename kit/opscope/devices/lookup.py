@@ -7,6 +7,7 @@ from ..errors import OpscopeError, UnsupportedError, unknown_name
 from . import browser_link, browser_page
 from .device import Device
 from .host import NUMPY, NUMPY_FTZ
+from .pytorch import torch_device, torch_devices
 
 
 def _adapters() -> Sequence[Device]:
@@ -15,10 +16,11 @@ def _adapters() -> Sequence[Device]:
     return adapters()
 
 
-def all_devices() -> list[Device]:
-    """The NumPy devices, then the WebGPU adapters, best first. Inside `with_browser`, also the browser's."""
+def all_devices(*, with_torch: bool = True) -> list[Device]:
+    """The NumPy devices, the WebGPU adapters and PyTorch's, best first. Inside `with_browser`, also the browser's."""
     browser = browser_link.LINK.device
-    return [NUMPY, NUMPY_FTZ, *_adapters(), *([browser] if browser and browser_page.may_wait() else [])]
+    found = [NUMPY, NUMPY_FTZ, *_adapters(), *(torch_devices() if with_torch else ())]
+    return [*found, browser] if browser and browser_page.may_wait() else found
 
 
 def find_device(spec: Any = None) -> Device:
@@ -36,8 +38,12 @@ def find_device(spec: Any = None) -> Device:
     backend, _, wanted = name.partition(":")
     if "," in backend:
         raise OpscopeError(f"{spec!r} is several devices. Give a list, or --device once for each.", field="device")
+    if backend == "torch":
+        return torch_device(wanted.strip())
     if backend != "wgpu":
-        raise OpscopeError(unknown_name("device", spec, ["numpy", "numpy:ftz", "wgpu", "browser"]), field="device")
+        raise OpscopeError(
+            unknown_name("device", spec, ["numpy", "numpy:ftz", "wgpu", "browser", "torch"]), field="device"
+        )
     if not _adapters():
         raise UnsupportedError(
             "No WebGPU adapter was found. On Linux, `opscope drivers install` fetches a software "

@@ -158,10 +158,14 @@ class Plan:
 
 @dataclass(frozen=True)
 class HostProgram:
-    """A Python function from the inputs to the output, or to a tuple of outputs."""
+    """A Python function from the inputs to the output, or to a tuple of outputs.
+
+    `upload` turns each input into what the function takes, and is no part of its time.
+    """
 
     function: Callable[..., Any]
     depth: int | None = None
+    upload: Callable[[Array], Any] = lambda array: array
 
 
 Program = Plan | HostProgram

@@ -61,7 +61,7 @@ class Timer:
         job = self._jobs[index]
         if isinstance(program := job.program, HostProgram):
             # A kernel may change its inputs.
-            arrays = [x.view.over(x.storage.copy()) for x in job.inputs]
+            arrays = [program.upload(x.view.over(x.storage.copy())) for x in job.inputs]
             with np.errstate(all="ignore"):
                 return _seconds(lambda: program.function(*arrays)), None
         with ExitStack() as stack:

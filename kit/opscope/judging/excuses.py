@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ..finding import Finding
-from ..ops.accuracy import hypot
+from ..ops.accuracy import finite_magnitudes, hypot
 from ..ops.elementwise.record import Elementwise
 from ..tensors import Array
 from .comparison import Cells
@@ -29,6 +30,8 @@ _OTHER_FORMULA = 32
 # The roundings that one step of a reference may hide, at the size of the output. A float32 `exp` or `pow` may scale an
 # argument of about 100 first.
 _MOST_HIDDEN, _MOST_HIDDEN_IN_FLOAT32 = 16, 512
+# Past this many steps, a running value that is kept in 16 bits is a fault.
+_FEW_STEPS = 16
 
 
 def _rms(values: Array) -> float:
@@ -90,6 +93,26 @@ class Excuses:
         story = "every addition rounds, and in this order they lose more than the tolerance allows"
         yield Excuse("summation_order", covers, story, "Sum pairwise, or in a wider format.")
 
+    def _of_few_steps(self) -> Iterator[Excuse]:
+        """A scatter or a short product may round after each update, as one with 16-bit atomics must."""
+        noise, is_short = self.noise, self.suspect.call.term_count <= _FEW_STEPS
+        if (
+            self.op.family not in ("move", "reduce", "scan")
+            or not self.op.bound
+            or noise.output.bits != 16
+            or not is_short
+        ):
+            return
+        worst_case = noise.fixed(self.op.bound, replace(noise.model, working=noise.output))
+        typical = _rms(finite_magnitudes(self.suspect.even_sample.reference))
+
+        def covers(cells: Cells) -> Array:
+            most = _FEW_STEPS / 2 * noise.output.unit_roundoff * np.maximum(np.abs(cells.reference), typical)
+            return np.asarray(cells.error <= np.minimum(self.suspect.at(worst_case, cells), most))
+
+        story = f"a rounding to {noise.output} after each of a few updates moves these cells that far"
+        yield Excuse("rounding", covers, story, "Keep the running value in float32.")
+
     def _formula_limit(self, cells: Cells) -> Array:
         if not self.noise.spread:
             return np.asarray(self.suspect.at(self.noise.reference.formula_noise.limits[self.suspect.index], cells))
@@ -138,6 +161,7 @@ class Excuses:
         if self.op.is_custom and _rms(sample.error) > _rms(sample.reference) / 4 and self.is_beyond_steps:
             return []  # No digit is left, and the reference's own steps would leave some.
         found = list(self._of_sums()) if self.noise.spread else []
+        found += self._of_few_steps()
         if isinstance(record := self.op.structure, Elementwise):
             found += elementwise_excuses(self.suspect, record)
         # An expression's nodes are judged one by one, which says more.

@@ -97,9 +97,9 @@ class Noise:
                 values[chunk] = measure(chunk)
         return values.reshape(self.values.shape)
 
-    def fixed(self, bound: Callable[..., Any] | None) -> Array:
+    def fixed(self, bound: Callable[..., Any] | None, model: ErrorModel | None = None) -> Array:
         """The tolerance that one of the op's bounds gives, such as a few ULP."""
-        reference, model = self.reference, self.model
+        reference, model = self.reference, model or self.model
         if bound is None or not self.output.is_float:
             return np.zeros(())
 

@@ -43,7 +43,7 @@ def compare_arrays(actual: Array, expected: Array, tolerance: ToleranceSpec) -> 
 def noise_of(run: Run, index: int) -> Noise:
     reference = reference_of(run.call)
     depth: float | None = run.program.depth
-    if run.is_users:
+    if run.is_foreign:
         # Small whole numbers have no addition that rounds, whatever order a user's kernel takes.
         depth = 0 if reference.sums_exactly else None
     elif depth is None and not reference.op.stepwise:
@@ -135,7 +135,7 @@ def suspect_of(run: Run | None, comparison: Comparison, trace: Callable[[], Trac
         return other.call.widened(), other.outputs[index]
 
     variants = tuple(other.outputs[index] for other in run.variants or ()) if comparison.summary.failures else ()
-    is_from_a_runner = run.is_users and not run.route.own
+    is_from_a_runner = run.route.backend == "python" and not run.route.own
     again = kernel if run.may_be_faulty and not (run.traps or is_from_a_runner) else None
     return Suspect(comparison, run.device, rerun, run.plan, variants, from_zeros, again, trace, is_from_a_runner)
 

@@ -168,6 +168,8 @@ class Route:
     detail: Callable[[Call], str] | None = None
     # Whether a user wrote it. Such a route runs under traps.
     own: bool = False
+    # Whether it is so slow to set up that it runs only when named.
+    is_on_request: bool = False
 
     def program(self, call: Call, device: Device) -> Program:
         """What to execute. Raises UnsupportedError, with the reason, where the route does not apply."""

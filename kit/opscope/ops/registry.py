@@ -7,6 +7,7 @@ from typing import TypeGuard
 from ..errors import OpscopeError, UnsupportedError, plain, unknown_name
 from . import contract, convert, elementwise, generate, move, normalise, reduce, scan, sort, window
 from .op import Op
+from .pytorch.routes import torch_routes
 
 _FAMILIES = (reduce, scan, elementwise, normalise, contract, window, move, sort, convert, generate)
 
@@ -22,7 +23,8 @@ def register(op: Op) -> Op:
     """A user's own op may replace an earlier one of its name, as when a cell runs again."""
     if (taken := op_named(op.name)) and taken.family != "user":
         raise OpscopeError(f"opscope has an op {taken.name!r} already. Give yours another name.", field="op")
-    OPS[op.name] = op = replace(op, samples=tuple(replace(case, op=op.name) for case in op.samples))
+    samples = tuple(replace(case, op=op.name) for case in op.samples)
+    OPS[op.name] = op = replace(op, samples=samples, routes=(*op.routes, *torch_routes(op)))
     _BY_KEY.update({_key(name): op for name in (*op.aliases, op.name)})
     return op
 

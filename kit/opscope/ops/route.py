@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import attrgetter
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from ..devices import PYTHON, Device, HostDevice, HostProgram, Program, find_device
@@ -121,23 +121,26 @@ def threshold(name: str, meaning: str, **fields: Any) -> Threshold:
     return THRESHOLDS[-1]
 
 
+def _sound_routes(op: Op, device: Device) -> list[Route]:
+    return [route for route in op.routes_on(device) if not (route.pitfall or route.is_on_request)]
+
+
 def eligible_routes(call: Call, device: Device) -> list[Route]:
     """The sound routes that apply."""
-    return [route for route in call.op.routes_on(device) if not route.pitfall and not route.refusal(call, device)]
+    return [route for route in _sound_routes(call.op, device) if not route.refusal(call, device)]
 
 
 def auto_route(call: Call, device: Device) -> tuple[Route, Program]:
-    sound = [route for route in call.op.routes_on(device) if not route.pitfall]
     if not call.op.routes:
         raise OpscopeError("Your own reference needs your own kernel: pass it as route=.", field="route")
     reasons: list[tuple[int, str]] = []
-    for route in sorted(sound, key=lambda route: not route.preferred(call, device)):
+    for route in sorted(_sound_routes(call.op, device), key=lambda route: not route.preferred(call, device)):
         try:
             return route, route.program(call, device)
         except UnsupportedError as refusal:
             reasons.append((len(route.needs), str(refusal)))
     # The route with the fewest needs has the reason that holds for all of them.
-    why = min(reasons)[1] if reasons else "runs only on the numpy devices"
+    why = min(reasons, key=itemgetter(0))[1] if reasons else f"has no route for {device.backend} devices"
     raise UnsupportedError(
         f"{device.name} cannot run this case: {call.op.name} on {call.inputs[0].format} {why}. Use device='numpy'.",
         field="device",

@@ -55,14 +55,14 @@ class Run:
         return bool(self.plan and self.plan.harness and self.plan.harness.stagings)
 
     @property
-    def is_users(self) -> bool:
-        """Whether a user's kernel made the outputs, here or in a runner outside Python."""
-        return self.route.own or self.route.backend == "python"
+    def is_foreign(self) -> bool:
+        """Whether the kernel is not opscope's: a user's, here or in a runner outside Python, or PyTorch's."""
+        return self.route.own or self.route.backend in ("python", "torch")
 
     @property
     def may_be_faulty(self) -> bool:
-        """Whether the kernel is a user's, or wrong on purpose."""
-        return self.is_users or bool(self.route.pitfall)
+        """Whether the kernel is foreign, or wrong on purpose."""
+        return self.is_foreign or bool(self.route.pitfall)
 
 
 def run_route(call: Call, device: Any, route: Any = "auto") -> Run:

@@ -42,6 +42,7 @@ COLUMNS = (
     "kernel",
 )
 _GAP_CAUSES = {FLUSH, WRAP, "summation_order"}
+_AUTHORS = {"python": "runner", "torch": "pytorch"}
 
 Row = dict[str, Any]
 
@@ -59,7 +60,7 @@ def check(
     `cases` is a Case, a call spec, a path, or a list of these. `device` may be a list. `routes` is "auto", "all"
     (every eligible sound route), a route, or a mapping from op to route. A row's status is `pass`,
     `fail`, `unsupported`, `error`, or `gap` for a `skipGpu` case that misses by flushing, order or wrap.
-    `kernel` says whose ran: "opscope", "user", or with `outputs`, "runner".
+    `kernel` says whose ran: "opscope", "pytorch", "user", or with `outputs`, "runner".
     `outputs` is a folder that a runner filled after `opscope export`: its files are judged, and nothing runs.
     With an `executor`, each worker expands its own inputs and opens its own device, which `adapter` names.
     """
@@ -140,7 +141,7 @@ class _Rows:
             run = run_route(call, device, route)
             result = Result.of_run(run, call.case.tolerance)
             row = self.base | {"device": run.device.name, "route": run.route.name, "adapter": run.device.description}
-            row["kernel"] = "user" if run.route.own else "runner" if run.route.backend == "python" else "opscope"
+            row["kernel"] = "user" if run.route.own else _AUTHORS.get(run.route.backend, "opscope")
             row |= {"status": "pass", "verdict": result.verdict, "max_ulp": result.max_ulp}
             if result.passed:
                 if run.route.own:

@@ -72,7 +72,7 @@ def list_ops() -> DataFrame:
 
 
 def list_devices() -> DataFrame:
-    """The NumPy devices, then the WebGPU adapters, best first. `wgpu` means `wgpu:#0`."""
+    """The NumPy devices, the WebGPU adapters and PyTorch's devices, best first. `wgpu` means `wgpu:#0`."""
     return data_frame(device_rows())
 
 

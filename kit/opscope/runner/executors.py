@@ -82,7 +82,7 @@ def _portable(spec: Any) -> Any:
     device = find_device(spec)
     if device.name.startswith("wgpu:"):
         return f"wgpu:{device.description}"  # Its number would mean another adapter on another machine.
-    return device.name if device.name.startswith("numpy") else device
+    return device.name if device.name.startswith(("numpy", "torch")) else device
 
 
 def name_of(thing: Any) -> str:

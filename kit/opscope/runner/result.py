@@ -66,7 +66,7 @@ class Result(TrueIfPassed):
     def of_run(cls, run: Run, tolerance: ToleranceSpec) -> "Result":
         """A user's kernel is run a few times, and a run that fails stands for them all."""
         result = cls.of_single_run(run := with_repeats(run), tolerance)
-        if result.failures and run.route.own and (reread := read_otherwise(run.call)):
+        if result.failures and (run.route.own or run.route.backend == "torch") and (reread := read_otherwise(run.call)):
             result = cls.of_single_run(replace(run, call=reread), tolerance) or result
         if not (run.variants or run.zeroed or result.has_nodes) or not result.passed:
             return result

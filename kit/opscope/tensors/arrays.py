@@ -49,7 +49,7 @@ def from_foreign(value: Any) -> Any:
         return value.get()
     if not library.startswith("torch") or not hasattr(value, "detach"):
         return value
-    tensor, name = value.detach().cpu().resolve_neg(), str(value.dtype).removeprefix("torch.")
+    tensor, name = moved(value.detach().resolve_neg(), "cpu"), str(value.dtype).removeprefix("torch.")
     if not name.startswith(("bfloat", "float8")):
         return tensor.numpy()
     return (
@@ -59,8 +59,16 @@ def from_foreign(value: Any) -> Any:
     )
 
 
+def moved(tensor: Any, device: Any) -> Any:
+    """A PyTorch tensor on another device, with its strides. `to` alone would close the gaps between its elements."""
+    if tensor.is_contiguous() or not tensor.numel() or str(tensor.device) == str(device):
+        return tensor.to(device)
+    span = 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return tensor.as_strided((span,), (1,)).to(device).as_strided(tensor.shape, tensor.stride())
+
+
 def to_foreign(array: Array, library: str) -> Any:
-    """On the CPU, a PyTorch tensor shares the array's memory, strides and offset."""
+    """A PyTorch tensor has the array's strides. On the CPU, it shares its memory and offset too."""
     name, _, device = library.partition(":")
     own = format_of(array)
     if name == "torch":
@@ -72,7 +80,7 @@ def to_foreign(array: Array, library: str) -> Any:
         if isinstance(root := words.base, np.ndarray) and root.ndim == 1 and root.flags.c_contiguous and words.size:
             offset = (words.ctypes.data - root.ctypes.data) // own.size
             tensor = torch.from_numpy(root.view(words.dtype)).as_strided(words.shape, tensor.stride(), offset)
-        return tensor.view(getattr(torch, own.name)).to(device or "cpu")
+        return moved(tensor.view(getattr(torch, own.name)), device or "cpu")
     if not name:
         return array
     converted = import_module("jax.numpy" if name == "jax" else name).asarray(array)

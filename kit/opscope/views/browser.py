@@ -1,10 +1,11 @@
 """What the widgets need to offer the browser's GPU."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from ..devices import all_devices
+from ..devices import all_devices, pytorch
 from ..devices.browser_link import LINK, NAME
 from ..errors import OpscopeError
 from ..ops import Call
@@ -23,7 +24,11 @@ def is_browser(device: str) -> bool:
 def device_options() -> list[tuple[str, str]]:
     """The browser's GPU is on offer before it is connected, and says what it is afterwards."""
     browser = LINK.device
-    found = {device.name: device.description if device.backend == "wgpu" else "" for device in all_devices()}
+    # Importing PyTorch takes seconds, so until then only its best device is on offer.
+    devices = all_devices(with_torch="torch" in sys.modules)
+    found = {device.name: "" if device.backend == "numpy" else device.description for device in devices}
+    if pytorch.is_installed() and "torch" not in sys.modules:
+        found["torch"] = "PyTorch's best device"
     return list({**found, NAME: browser.description if browser else "this browser's GPU"}.items())
 
 

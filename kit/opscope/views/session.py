@@ -56,9 +56,9 @@ class Session:
         if isinstance(source, Profile):
             self._profile, self.op = source, source.call.op
             self.also_time(source.routes)
-            self.start = replace(self._open_result(source.result), device=source.device.name)
+            self.start = replace(self.open_result(source.result), device=source.device.name)
         elif isinstance(source, Result):
-            self.start = self._open_result(source)
+            self.start = self.open_result(source)
         else:
             cases = source.as_op.samples[:1] if isinstance(source, Expression) else cases_of(source)
             self.start = self._open_given([Example(case) for case in cases], find_device().name)
@@ -85,7 +85,7 @@ class Session:
             return replace(controls, op=op.name, route=controls.route if known else "auto")
         return replace(self._open(Example(op.samples[0]), controls.device), tolerance=controls.tolerance)
 
-    def _open_result(self, result: Result) -> Controls:
+    def open_result(self, result: Result) -> Controls:
         self.canvas, given = Canvas(result), []
         if run := result.run:
             is_python = run.route.backend == "python"
@@ -235,4 +235,4 @@ class Session:
 
 
 def _backend(controls: Controls) -> str:
-    return "wgpu" if controls.device.startswith("wgpu") or is_browser(controls.device) else "numpy"
+    return "wgpu" if is_browser(controls.device) else controls.device.partition(":")[0]

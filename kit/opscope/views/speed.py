@@ -36,12 +36,12 @@ def speed_view(profile: Profile, mapped: Sweep | None, name_of: Callable[[Route]
         "colours": colours,
         "routes": [_route(row, *span) for row in rows],
         "others": sorted((row for row in offered if row["route"] not in names), key=lambda row: not row["eligible"]),
-        "figure": _themed(speed_tab_figure(rows, colours, profile.work, profile.ceiling)),
+        "figure": themed_svg(speed_tab_figure(rows, colours, profile.work, profile.ceiling)),
         "map": mapped and _map(mapped, names),
     }
 
 
-def _themed(figure: Figure) -> str:
+def themed_svg(figure: Figure) -> str:
     for text in figure.findobj(Text):  # The user's own matplotlib style may be for another background.
         text.set_color(INK)
     svg = svg_of(figure)
@@ -84,4 +84,4 @@ def _map(mapped: Sweep, names: list[str]) -> dict[str, Any]:
         lines = [f"auto: {cell['chosen'] or 'none'}", where, f"{cell['fastest']}: {duration(cell['seconds'])}"]
         tips.append("\n".join(lines + [text for *_, text in cell["cliffs"]]))
     figure = map_figure(mapped.axes, mapped.cells, "", names)
-    return {"figure": _themed(figure), "tips": tips, "summary": mapped.summary}
+    return {"figure": themed_svg(figure), "tips": tips, "summary": mapped.summary}

@@ -44,6 +44,17 @@ function choose(select, value) {
   select.value = value;
 }
 
+/** A figure that the kernel drew. `dress(node, kind, number)` gets each part whose id was "kind:number". */
+function kernelFigure(text, label, dress) {
+  const svg = new DOMParser().parseFromString(text, "text/html").querySelector("svg");
+  svg.querySelector("style")?.remove(); // Its rules would apply to the whole page.
+  for (const node of svg.querySelectorAll("g[id*=':']")) {
+    dress(node, ...node.id.split(":"));
+    node.removeAttribute("id");
+  }
+  return setAttributes(svg, { class: "os-plot", role: "img", "aria-label": label });
+}
+
 /** Returns whether the text reached the clipboard, which a browser may refuse. */
 const copied = async (text) => navigator.clipboard?.writeText(text).then(() => true, () => false);
 

@@ -40,17 +40,6 @@ function speedTable({ routes, others, colours }, handles, open) {
   return h("div", table, others.length > 0 && h("details.untimed", h("summary.muted", `Other routes: ${tally.filter(Boolean).join("; ")}`), h("div", others.map(untimed))));
 }
 
-/** A figure that the kernel drew. `dress(node, kind, number)` gets each part whose id was "kind:number". */
-function kernelFigure(text, label, dress) {
-  const svg = new DOMParser().parseFromString(text, "text/html").querySelector("svg");
-  svg.querySelector("style")?.remove(); // Its rules would apply to the whole page.
-  for (const node of svg.querySelectorAll("g[id*=':']")) {
-    dress(node, ...node.id.split(":"));
-    node.removeAttribute("id");
-  }
-  return setAttributes(svg, { class: "os-plot", role: "img", "aria-label": label });
-}
-
 function routeCharts({ figure, routes }, handles) {
   return kernelFigure(figure, "Time against error, and the roofline", (node, kind, rank) => {
     const route = routes[rank];

@@ -11,6 +11,7 @@ import jinja2
 import numpy as np
 
 from ...devices import Binding, Buffer, Device, HostDevice, Pass, Plan, Tensor
+from ...devices.pytorch import TorchDevice
 from ...tensors import FLOAT16, FLOAT32, FLOAT64, FORMATS, Array, Format, convert
 
 NARROW = "float8 and narrower"
@@ -311,7 +312,11 @@ def _text(value: Any, probe: Probe, ieee: Any) -> str:
 def behaviours_of(device: Device) -> tuple[Behaviour, ...]:
     """One for each of PROBES, in that order."""
     answers: dict[str, Any] = {}
-    if isinstance(device, HostDevice):
+    if isinstance(device, TorchDevice):
+        from .on_torch import answer_of
+
+        answers = {p.name: answer_of(p.name, p.ieee, _operands(p), p.format, device) for p in PROBES}
+    elif isinstance(device, HostDevice):
         answers = {p.name: device.flush_subnormals(p.ieee(*device.flush_subnormals(_operands(p)))) for p in PROBES}
     else:
         runnable = [probe for probe in PROBES if not probe.feature or probe.feature in device.features]
@@ -334,11 +339,3 @@ def _behaviour(probe: Probe, answer: Any) -> Behaviour:
     seen = _text(answer, probe, ieee)
     agrees = seen == right or abs(float(answer) - float(ieee)) < probe.slack
     return Behaviour(probe.name, probe.group, probe.text, seen, right, "" if agrees else probe.meaning)
-
-
-def subgroup_size(device: Device) -> int:
-    seen = np.zeros(4, np.uint32)
-    bindings = (Binding(Buffer("output", 0, seen.nbytes), True),)
-    step = Pass("subgroup size", _source("subgroup.wgsl"), bindings, {}, (1, 1, 1), frozenset({"subgroup"}))
-    device.execute(Plan((step,)), [], [Tensor.of(seen)])
-    return int(seen[0])

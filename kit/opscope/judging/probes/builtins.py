@@ -61,13 +61,13 @@ class BuiltinError:
 
 @cache
 def builtin_error(device: Device, name: str) -> BuiltinError:
-    """On the NumPy devices, it is that of NumPy's own function."""
+    """On NumPy's and PyTorch's devices, it is that of their own function."""
     op, builtin = OPS[name], BUILTINS[name]
     x = np.linspace(builtin.low, builtin.high, _POINTS, dtype=np.float32)
     # An odd stride visits every point once.
     operands = x, x[np.arange(_POINTS) * 6007 % _POINTS]
     call = make_call(op, Case(name, operands[: op.required_tensors]))
-    route = next(one for one in op.routes_on(device) if one.name in ("builtin", "native"))
+    route = next(one for one in op.routes_on(device) if one.name in ("builtin", "native", "eager"))
     output, reference = run_route(call, device, route).outputs[0], Reference(call)
     comparison = Comparison(output, reference.values[0], lambda: Noise(reference).fixed(wgsl_bound(op)))
     cells = comparison.cells(slice(None))

@@ -265,6 +265,8 @@ def _as_op(expression: Expression) -> Op:
         wants_formats=True,
         widens=False,
         structure=expression,
-        routes=tuple(Route("nodes", backend, summary, build, gaps=(FLUSH, OVERFLOW)) for backend in ("numpy", "wgpu")),
+        routes=tuple(
+            Route("nodes", backend, summary, build, gaps=(FLUSH, OVERFLOW)) for backend in ("numpy", "wgpu", "torch")
+        ),
         samples=(Case(expression, tuple(examples) or (np.ones((), np.float32),), name=expression.label),),
     )

@@ -173,7 +173,7 @@ def takes_output(kernel: Callable[..., Any]) -> bool:
 
 
 @contextmanager
-def _keeping_buffers(kernel: Any) -> Iterator[None]:
+def keeping_buffers(kernel: Any) -> Iterator[None]:
     """A PyTorch module in training mode would fold every test input into its running statistics."""
     kept = [(x, x.clone()) for x in kernel.buffers()] if getattr(kernel, "training", False) else []
     try:
@@ -200,7 +200,7 @@ def _run(kernel: Callable[..., Any], call: Call, *inputs: Array) -> tuple[Array,
         first = call.outputs[0]
         start = np.zeros(first.size, first.format.dtype) if call.starts_zeroed else poisoned(first.size, first.format)
         extras["out"] = arguments[0] if call.inplace else to_foreign(start.reshape(first.shape), library)
-    with _keeping_buffers(kernel):
+    with keeping_buffers(kernel):
         returned = called(kernel, arguments, call.attrs, extras, every_attribute=call.op.is_custom)
     # The buffer is what its caller would be left with, whatever is returned. JAX's arrays cannot be written to.
     if (extras or call.inplace) and library != "jax":

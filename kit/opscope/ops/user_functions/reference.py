@@ -19,7 +19,7 @@ from .kernel import called, name_of, returned_arrays, signature_of
 from .widening import Widening
 
 
-def _module_of(reference: Any) -> Any:
+def module_of(reference: Any) -> Any:
     """The torch.nn.Module that the reference is, or is a method of."""
     if inspect.isclass(reference) and hasattr(reference, "named_parameters"):
         raise OpscopeError(f"{reference.__name__} is a class. Pass a module, as in {reference.__name__}().")
@@ -29,17 +29,19 @@ def _module_of(reference: Any) -> Any:
 
 def _in_precision(reference: Callable[..., Any], bits: int) -> Callable[..., Any]:
     """PyTorch refuses mixed dtypes, so a module needs a copy of itself in that of the inputs."""
-    if (module := _module_of(reference)) is None:
+    if (module := module_of(reference)) is None:
         return reference
     try:
         twin = copy.deepcopy(module)
+        if any(x.is_mps for x in (*twin.parameters(), *twin.buffers())):
+            twin = twin.cpu()
         twin = twin.double() if bits == 64 else twin.float() if bits == 32 else twin
     except RuntimeError as problem:
         raise OpscopeError(f"The module cannot be copied. Write its formula as a function. {problem}") from None
     return twin if module is reference else getattr(twin, reference.__name__)
 
 
-def _input_names(reference: Callable[..., Any], count: int, attrs: Mapping[str, Any]) -> tuple[str, ...]:
+def input_names(reference: Callable[..., Any], count: int, attrs: Mapping[str, Any]) -> tuple[str, ...]:
     names = [p.name for p in signature_of(reference).parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD][:count]
     return tuple(names) if len(names) == count and not attrs.keys() & names else tuple(f"x{i}" for i in range(count))
 
@@ -71,11 +73,12 @@ def _check_integer_widths(stepwise: Callable[..., Any], specs: Sequence[Spec], r
 
 def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, Any], library: str = "") -> Op:
     """An op whose outputs have the shapes that `reference` returns, and the inputs' dtype."""
-    in_precision, module = cache(partial(_in_precision, reference)), _module_of(reference)
+    in_precision, module = cache(partial(_in_precision, reference)), module_of(reference)
     if module is not None and any(type(x).__name__ == "UninitializedParameter" for x in module.parameters()):
         raise OpscopeError("The module has lazy parameters, so a copy of it would draw others. Call it once first.")
     # JAX would narrow the float64 inputs, and its functions take NumPy's arrays.
     own = library_for(reference if module is None else module, library).removeprefix("jax")
+    own = "torch:cpu" if own.startswith("torch:mps") else own  # Apple's GPUs have no float64.
     weights = [] if module is None else [format_of(x.dtype) for x in module.parameters() if x.is_floating_point()]
 
     widening = Widening(own.startswith("torch"))
@@ -129,7 +132,7 @@ def custom_op(reference: Callable[..., Any], inputs: int, attrs: Mapping[str, An
         family="custom",
         summary="Your own reference.",
         formula="",
-        inputs=_input_names(reference, max(inputs, 1), attrs),
+        inputs=input_names(reference, max(inputs, 1), attrs),
         outputs=("y*",),
         attributes=tuple(Attribute(name, "any") for name in attrs),
         kinds=ANY,

@@ -12,6 +12,7 @@ import ml_dtypes
 import numpy as np
 
 from ...tensors import FLOAT32, FLOAT64
+from ..pytorch.settings import careful_settings
 
 # `finfo` is replaced for the whole process, so references take turns.
 _REPLACING = threading.RLock()
@@ -34,6 +35,8 @@ class Widening:
                 stack.callback(setattr, library, "finfo", library.finfo)
                 vars(library)["finfo"] = partial(self._finfo, library.finfo, threading.get_ident())
             if self.is_torch:
+                # The reference also runs in float32, to show what a careful kernel loses.
+                stack.enter_context(careful_settings())
                 stack.enter_context(_torch_mode()(self))
             yield
 

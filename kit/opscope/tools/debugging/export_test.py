@@ -172,7 +172,7 @@ def export_test(result: Result, path: str | os.PathLike[str], *, overwrite: bool
         raise OpscopeError(f"The route {route.name!r} exists only here. Pass its source to opscope.wgsl, and run that.")
     else:
         kernel = [f"KERNEL = {route.name!r}"]
-    if route.backend == "numpy":
+    if route.backend in ("numpy", "torch"):
         arguments.append(f"device={run.device.name!r}")
     elif route.backend == "wgpu":
         # A number would mean another adapter on another machine.

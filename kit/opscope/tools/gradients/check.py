@@ -1,14 +1,14 @@
 """Whether a gradient is right: the rule against numeric differences, and the device against the rule."""
 
-import html
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ...errors import UnsupportedError
+from ...devices.pytorch import require_torch
+from ...errors import OpscopeError, UnsupportedError
 from ...expr.gradients import grad
 from ...judging.reference import reference_of
 from ...ops import Call, Op, find_op
@@ -17,56 +17,12 @@ from ...ops.graph.expression import Expression, apply, input
 from ...ops.graph.steps import Step, evaluate_exactly, graph_format
 from ...ops.registry import is_call_spec
 from ...ops.route import choose_route
-from ...runner.frames import DataFrame, data_frame
 from ...runner.request import make_case
-from ...runner.result import Result, TrueIfPassed
+from ...runner.result import Result
 from ...runner.run import run
 from ...tensors import Array, Case, Fixture, Input, convert, fixture, widen
 from .differences import Differences, element_name
-
-_WORST_FIRST = ("fail", "unclear", "pass")
-_UPSTREAM_SEED = 7919
-
-
-@dataclass(frozen=True)
-class InputCheck:
-    input: str
-    status: str
-    reason: str
-    points: int = 0
-    kinks: int = 0
-    wrong: int = 0
-    rule_error: float = np.nan
-    max_ulp: float = np.nan
-
-
-@dataclass(frozen=True, repr=False)
-class GradientCheck(TrueIfPassed):
-    """`status` is "pass", "fail" or "unclear". `results` has the backward op's Result by each float input's name."""
-
-    op: str
-    status: str
-    reason: str
-    results: dict[str, Result] = field(default_factory=dict)
-    _rows: tuple[InputCheck, ...] = ()
-
-    @property
-    def passed(self) -> bool:
-        return self.status == "pass"
-
-    @property
-    def table(self) -> DataFrame:
-        """A row for each input. `rule_error` is relative to the differences, and `max_ulp` is the device's error."""
-
-        columns = ["input", "status", "points", "kinks", "wrong", "rule_error", "max_ulp", "reason"]
-        return data_frame([vars(row) for row in self._rows], columns=columns)
-
-    def __repr__(self) -> str:
-        return f"gradcheck of {self.op}: {self.status}. {self.reason}"
-
-    def _repr_html_(self) -> str:
-        table = self.table.to_html(index=False, na_rep="", float_format="{:.3g}".format)
-        return f"<p>gradcheck of {html.escape(self.op)}: <b>{self.status}</b>. {html.escape(self.reason)}</p>{table}"
+from .outcome import UPSTREAM_SEED, GradientCheck, InputCheck, worst_of
 
 
 def gradcheck(
@@ -75,6 +31,7 @@ def gradcheck(
     *inputs: Any,
     dtype: Any = None,
     device: Any = None,
+    route: Any = None,
     attrs: Mapping[str, Any] | None = None,
     **attributes: Any,
 ) -> GradientCheck:
@@ -82,7 +39,16 @@ def gradcheck(
 
     `op` is a name, a Case or an expression; with no inputs it takes a sample. In any dtype, the rule is held to
     central differences of the reference in float64, and the device's gradient to the rule's exact value.
+
+    With `route`, your own PyTorch backward is checked against that of `op`, which is then a module or a function.
     """
+    if route is not None:
+        require_torch("Checking your own backward")
+        from .own_backward import check_backward
+
+        if device is not None:
+            raise OpscopeError("Your own backward runs where its tensors are. Leave device= out.", field="device")
+        return check_backward(op, inputs, route, dtype, {**(attrs or {}), **attributes})
     if isinstance(op, str) and not inputs and not is_call_spec(op):
         op = ordinary_sample(find_op(op))
     record, case = make_case(op, inputs, dtype=dtype, attrs=attrs, **attributes)
@@ -106,7 +72,7 @@ def gradcheck(
             row = InputCheck(name, "unclear", str(refusal))
         rows.append(row)
     floats = [row for row, spec in zip(rows, call.specs, strict=True) if spec.format.is_float]
-    worst = min(floats, key=lambda row: _WORST_FIRST.index(row.status))
+    worst = worst_of(floats)
     points = sum(row.points for row in rows)
     if worst.status == "pass" and not (points and call.outputs[0].size):
         worst = InputCheck("", "unclear", "The inputs or the output are empty, so there is no gradient to check.")
@@ -163,7 +129,7 @@ def _check_input(
     function = partial(_with_input, steps, evaluate_exactly(steps, widened), widened, index)
 
     # Away from 0, so that every output counts.
-    drawn = np.random.default_rng(_UPSTREAM_SEED).uniform(-1, 1, call.outputs[0].shape)
+    drawn = np.random.default_rng(UPSTREAM_SEED).uniform(-1, 1, call.outputs[0].shape)
     drawn += np.copysign(0.5, drawn)
     upstream = convert(
         np.where(np.isfinite(function(widened[index])), drawn, 0), graph_format([x.format for x in call.specs])

@@ -9,9 +9,10 @@ from typing import Any
 
 from ... import bundled, progress
 from ...devices import find_device
+from ...devices.shader_device import ShaderDevice
 from ...errors import OpscopeError, UnsupportedError
 from ...files import write_atomically
-from ...judging.probes.behaviours import NARROW, Behaviour, behaviours_of, subgroup_size
+from ...judging.probes.behaviours import NARROW, Behaviour, behaviours_of
 from ...judging.probes.builtins import BUILTINS, BuiltinError, builtin_error
 from ...progress import stage_bar
 from ...readers.document import Node
@@ -176,8 +177,8 @@ def probe(device: Any = None) -> DeviceProfile:
     limits = {name: int(found.limits[name]) for name in _LIMITS if name in found.limits}
     with stage_bar():
         behaviours, errors = behaviours_of(found), []
-        if "subgroup" in found.features:
-            limits["subgroup-size"] = subgroup_size(found)
+        if isinstance(found, ShaderDevice) and "subgroup" in found.features:
+            limits["subgroup-size"] = found.subgroup_size
         for number, name in enumerate(BUILTINS):
             progress.report("Probing the builtins", number / len(BUILTINS))
             errors.append(builtin_error(found, name))

@@ -1,16 +1,19 @@
 """What a device can do at best, and the least that a case asks of it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from operator import matmul, setitem
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from ...devices import Binding, Buffer, Device, HostProgram, Pass, Plan, Tensor
+from ...devices import Binding, Buffer, Device, HostDevice, HostProgram, Pass, Plan, Tensor
 from ...devices.timed_runs import TimedJob
 from ...ops import Call
-from .timing import as_stage, time_jobs
+from ...progress import as_stage
+from .timing import time_jobs
 
 _SECONDS = 0.1
 # Each of the copy's two buffers. Together they are larger than most caches.
@@ -61,10 +64,18 @@ def ceiling_of(device: Device) -> Ceiling:
         x, y = (Tensor.of(np.ones(_COPY_BYTES // 4, np.float32)) for _ in range(2))
         if device.backend == "wgpu":
             return Ceiling(2 * _COPY_BYTES / _best(device, _copies(x, y)), _multiply_adds(device))
-        square = np.ones((_MATRIX, _MATRIX), np.float32)
-        copy = TimedJob(HostProgram(lambda: np.copyto(y.storage, x.storage)), [])
-        product = TimedJob(HostProgram(lambda: square @ square), [])
+        assert isinstance(device, HostDevice)
+        source, target, square = map(device.upload, (x.storage, y.storage, np.ones((_MATRIX, _MATRIX), np.float32)))
+        copy, product = _waited_for(device, setitem, target, ..., source), _waited_for(device, matmul, square, square)
         return Ceiling(2 * _COPY_BYTES / _best(device, [copy]), 2 * _MATRIX**3 / _best(device, [product]))
+
+
+def _waited_for(device: HostDevice, function: Callable[..., Any], *arguments: Any) -> TimedJob:
+    def work() -> None:
+        function(*arguments)
+        device.wait()
+
+    return TimedJob(HostProgram(work), [])
 
 
 def _best(device: Device, jobs: Sequence[TimedJob]) -> float:

@@ -9,7 +9,7 @@ from ...devices import Device, Plan, find_device
 from ...ops import Call, Route
 from ...ops.calls import make_call
 from ...ops.run import run_route
-from ...progress import stage_bar
+from ...progress import as_stage, stage_bar
 from ...runner.frames import DataFrame, Figure, data_frame
 from ...runner.request import make_case
 from ...runner.result import Result
@@ -27,7 +27,7 @@ from .ranking import (
     relative_times,
     routes_to_time,
 )
-from .timing import as_stage, time_routes
+from .timing import time_routes
 
 _COLUMNS = (
     *("route", "seconds", "max_ulp", "chosen", "verdict", "fastest", "tie", "slowdown", "pareto"),

@@ -14,7 +14,7 @@ from ...ops.calls import make_call
 from ...ops.route import auto_route, choose_route, eligible_routes, named_route
 from ...ops.run import run_route
 from ...ops.user_shaders.kernel import varied
-from ...progress import stage_bar
+from ...progress import as_stage, stage_bar
 from ...runner.dimensions import dimensions_of, fits
 from ...runner.frames import DataFrame, Figure, data_frame
 from ...runner.request import make_case
@@ -24,7 +24,7 @@ from ...tensors import Case
 from .axes import DEFINES, DTYPE, WORKGROUP, SweepAxis, axes_of, case_at, is_modest, shapes_at
 from .profiles import SOFTWARE_NOTE
 from .ranking import chosen_route, dispatches, distinct, listed, relative_times
-from .timing import as_stage, check_seconds, time_routes
+from .timing import check_seconds, time_routes
 
 Fields = dict[str, Any]
 

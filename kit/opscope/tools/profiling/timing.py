@@ -3,9 +3,7 @@
 import math
 import statistics
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import copy_context
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
@@ -13,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ... import progress
 from ...devices import Device, Plan, Program, Tensor, find_device
 from ...devices.isolation import WorkerTimer
 from ...devices.shader_device import RunTime, Spans
@@ -22,6 +19,7 @@ from ...devices.traps import staged
 from ...errors import OpscopeError
 from ...ops import Call
 from ...ops.route import choose_route
+from ...progress import as_stage
 
 # WebGPU does not tell how much memory a device has. Past this, only one route is resident at a time.
 RESIDENT_BYTES = 1 << 30
@@ -67,15 +65,6 @@ def is_tie(a: Timing, b: Timing) -> bool:
 def check_seconds(seconds: Any) -> None:
     if isinstance(seconds, bool) or not isinstance(seconds, Real) or not 0 <= float(seconds) < math.inf:
         raise OpscopeError(f"seconds is the time to spend on timing, such as 0.5; got {seconds!r:.40}.")
-
-
-@contextmanager
-def as_stage(stage: str, fraction: float) -> Iterator[None]:
-    """Whatever reports progress inside shows as this one step, and can still be stopped."""
-    outside = copy_context()
-    progress.report(stage, fraction)
-    with progress.watching(lambda *_: outside.run(progress.report, stage, fraction)):
-        yield
 
 
 def time_routes(

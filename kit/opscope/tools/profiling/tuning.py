@@ -11,10 +11,10 @@ from ...devices.tuning_store import with_thresholds
 from ...errors import OpscopeError, UnsupportedError
 from ...ops.calls import make_call
 from ...ops.route import NEVER, THRESHOLDS, Threshold, auto_route
-from ...progress import stage_bar
+from ...progress import as_stage, stage_bar
 from ...runner.frames import DataFrame, data_frame
 from ...runner.request import make_case
-from .timing import Timing, as_stage, check_seconds, is_tie, time_routes
+from .timing import Timing, check_seconds, is_tie, time_routes
 
 
 @dataclass(frozen=True)

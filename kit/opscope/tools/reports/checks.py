@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...devices import Device
+from ...devices import Device, pytorch
 from ...errors import OpscopeError, UnsupportedError
 from ...judging.reference import reference_of
 from ...ops import Call, Op, Spec, find_op
@@ -19,7 +19,6 @@ from ...runner.request import make_case
 from ...runner.result import Result
 from ...tensors import Array, Case, format_of, same_value, shape_text, widen
 from ..gradients.check import GradientCheck, gradcheck
-from . import torch_ops
 from .cells import FAIL, GRADIENT_CHECKS, NOT_APPLICABLE, PASS, UNCLEAR, Cell
 
 _LAYOUTS = ("transposed", "sliced", "reversed")
@@ -124,16 +123,18 @@ class Checks:
 
     def _against_torch(self) -> Checked:
         call = self._call
-        if why := torch_ops.lacks("an expression" if self.op.is_expression else self.op.name, call.attrs):
-            return Checked(NOT_APPLICABLE, why)
+        if not pytorch.is_installed():
+            return Checked(NOT_APPLICABLE, "PyTorch is not installed.")
+        from .torch_gradients import torch_gradients
+
         if outcome := self._without_gradient():
             return outcome
         inputs = [x if x.dtype.kind == "f" else x.astype(np.int64) for x in call.widened()]
         for i, (name, result) in self._results().items():
             assert result.case
-            theirs = torch_ops.torch_gradients(
-                self.op.name, inputs, call.attrs, widen(np.asarray(result.case.inputs[-1]))
-            )
+            theirs = torch_gradients(self.op, inputs, call.attrs, widen(np.asarray(result.case.inputs[-1])))
+            if not theirs:
+                return Checked(NOT_APPLICABLE, "PyTorch has no counterpart for this op with these attributes.")
             if miss := _disagreement(result, theirs[i]):
                 # At a kink, each library may take another slope.
                 at_kink = any(row.kinks for row in self._gradients._rows if row.input == name)

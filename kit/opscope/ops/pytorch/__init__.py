@@ -1,0 +1,1 @@
+"""Each op by PyTorch's own kernel."""
