@@ -16,8 +16,8 @@ def norm(x: Tensor, weight: Tensor, bias: Tensor, is_faulty: bool) -> Tensor:
 @torch.library.custom_op("opscope_tests::product", mutates_args=())
 def product(x: Tensor, weight: Tensor, is_faulty: bool) -> Tensor:
     total = x.new_zeros(*x.shape[:-1], len(weight), dtype=torch.float16 if is_faulty else torch.float32)
-    for k in range(0, x.shape[-1], 8):
-        total += (x[..., k : k + 8].float() @ weight[:, k : k + 8].T.float()).to(total.dtype)
+    for k in range(0, x.shape[-1], 2):
+        total += (x[..., k : k + 2].float() @ weight[:, k : k + 2].T.float()).to(total.dtype)
     return total.to(x.dtype)
 
 

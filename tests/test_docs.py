@@ -72,6 +72,7 @@ def test_every_link_leads_somewhere(page):
 
 
 def test_the_op_table_is_current():
+    peer("torch")
     script = runpy.run_path(ROOT / "docs/op_table.py")
     assert script["PAGE"].read_text(encoding="utf-8") == script["text"](), "Run python docs/op_table.py"
 

@@ -308,7 +308,7 @@ def test_what_cannot_be_checked_is_unclear(best_adapter):
         (gradcheck("add", [1, 2], [3, 4], device="numpy"), "int32"),
         (gradcheck("less", device="numpy"), "bool"),
         (gradcheck("mx_quantize", device="numpy"), "no derivative rule"),
-        (gradcheck("matrix_sqrt", device=best_adapter), "only on the numpy devices"),
+        (gradcheck("matrix_sqrt", device=best_adapter), "has no route for wgpu"),
         (gradcheck("sin", dtype="float64", device=best_adapter), "float64"),
         (gradcheck("exp", np.full(9, 11.2), dtype="float16", device="numpy"), "overflows float16"),
         (gradcheck("sigmoid", [35.0], device="numpy"), "too small"),

@@ -55,8 +55,8 @@ def _json5(text: str, as_object: Callable[[Any], Any], strict_cause: str) -> Any
     """Single quotes, bare keys, hexadecimal and the like."""
     import json5
 
-    def whole(digits: str, base: int = 10) -> int:
-        return int(str(int(digits, base)))  # Python reads more hexadecimal digits than it will print.
+    def whole(digits: str, **_: int) -> int:
+        return int(str(int(digits, 0)))  # Python reads more hexadecimal digits than it will print.
 
     try:
         return json5.loads(text, object_pairs_hook=as_object, parse_int=whole)

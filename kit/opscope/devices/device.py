@@ -44,6 +44,8 @@ class Device(ABC):
     is_cpu = True
     # Whether it runs outside this process and keeps a plan's time limit, so that a user's shader needs no worker.
     is_apart = False
+    # Whether all of its plans run in the worker process, since losing the device would abort this one.
+    may_be_lost = False
     features: frozenset[str] = frozenset()
     # The adapter's own, by wgpu's names, such as "max-buffer-size".
     limits: Mapping[str, int] = MappingProxyType({})
@@ -66,6 +68,11 @@ class Device(ABC):
     def loop_cap(self) -> int | None:
         """The iterations after which a thread's loops silently end, where the driver does that."""
         return None
+
+    @property
+    def step_seconds(self) -> tuple[float, float]:
+        """What one step of a shader takes when it follows another, and when many threads share the work."""
+        return 0.0, 0.0
 
     def check_fits(self, plan: Plan) -> None:
         for step in plan.passes:

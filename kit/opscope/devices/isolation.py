@@ -4,6 +4,7 @@ import atexit
 import os
 import pickle
 import queue
+import re
 import subprocess
 import sys
 import tempfile
@@ -20,11 +21,13 @@ from ..errors import OpscopeError, ShaderError
 from .device import Device, Tensor
 from .plan import Plan
 from .shader_device import RunTime
-from .shader_errors import timeout_error
+from .shader_errors import lost_error, timeout_error
 from .timed_runs import Setup, TimedJob, Timer
 
 _START_SECONDS = 120.0
 _POLL_SECONDS = 0.05
+# To stop a run is to lose the worker, which takes longer to start again than a short run takes to end.
+_UNSTOPPED_SECONDS = 0.5
 
 
 def _new_log() -> IO[bytes]:
@@ -72,7 +75,8 @@ class _WorkerProcess:
             self.process.stdin.flush()
         deadline = time.monotonic() + seconds
         while (left := deadline - time.monotonic()) > 0:
-            progress.report("Running")
+            if seconds - left > _UNSTOPPED_SECONDS:
+                progress.report("Running")
             with suppress(queue.Empty):
                 reply = self._replies.get(timeout=min(left, _POLL_SECONDS))
                 if reply is EOFError or reply is MemoryError:
@@ -81,16 +85,16 @@ class _WorkerProcess:
         raise TimeoutError
 
     def stop(self) -> str:
-        """Ends the process, and returns its last words."""
+        """Ends the process, and returns what it printed."""
         self.process.kill()
         self.process.wait()
         self._reader.join()
         self._log.seek(0)
-        lines = self._log.read().decode(errors="replace").strip().splitlines()
+        printed = self._log.read().decode(errors="replace").strip()
         for stream in (self.process.stdin, self.process.stdout, self._log):
             with suppress(OSError):
                 stream.close()  # type: ignore[union-attr]
-        return " ".join(lines[-4:])[-400:]
+        return printed
 
 
 _lock = threading.Lock()
@@ -106,6 +110,7 @@ def stop_worker() -> str:
 
 def call(device: Device, method: str, plan: Plan, *arguments: Any) -> Any:
     """What the function `method` of the worker module returns for this device, within the plan's time limit."""
+    progress.report("Running")
     with _lock:
         if _workers and _workers[0].process.poll() is not None:
             stop_worker()
@@ -127,7 +132,9 @@ def call(device: Device, method: str, plan: Plan, *arguments: Any) -> Any:
             stop_worker()
             raise timeout_error(plan) from None
         except EOFError:
-            last_words = f" Its last words: {words}" if (words := stop_worker()) else ""
+            if re.search(r"device is lost|device ?lost", log := stop_worker(), re.IGNORECASE):
+                raise lost_error(device.name) from None
+            last_words = f" Its last words: {' '.join(log.splitlines()[-4:])[-400:]}" if log else ""
             raise ShaderError(
                 f"The process that ran the shader {plan.label!r} died (exit code {worker.process.returncode}): the "
                 f"driver crashed, or it was killed. The next run starts a new one.{last_words}",

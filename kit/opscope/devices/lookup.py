@@ -23,12 +23,17 @@ def all_devices(*, with_torch: bool = True) -> list[Device]:
     return [*found, browser] if browser and browser_page.may_wait() else found
 
 
+def default_devices() -> list[Device]:
+    """Those that a case may run on when none is named, best first."""
+    return [*_adapters(), NUMPY]
+
+
 def find_device(spec: Any = None) -> Device:
     """None gives the best adapter, or `numpy` where there is none."""
     if isinstance(spec, Device):
         return spec
     if spec is None:
-        return next(iter(_adapters()), NUMPY)
+        return default_devices()[0]
     name = str(spec).strip().lower()
     for device in (NUMPY, NUMPY_FTZ):
         if name == device.name:

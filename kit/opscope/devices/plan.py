@@ -103,6 +103,9 @@ class Pass:
     constants: Mapping[str, float] = field(default_factory=dict)
     threads: tuple[int, int, int] | None = None
     origins: tuple[Origin, ...] = ()
+    # About how many terms its busiest thread takes in a row, and all its threads together.
+    steps: int = 1
+    work: int = 0
 
 
 @dataclass(frozen=True)
@@ -131,10 +134,18 @@ class Plan:
     ownership: Ownership | None = None
     harness: Harness | None = None
     more_inputs: tuple[Array, ...] = field(default=(), compare=False)
+    # Whether it takes so long that each pass is submitted by itself.
+    is_long: bool = False
 
     @property
     def label(self) -> str:
         return self.passes[0].label if self.passes else ""
+
+    @property
+    def is_short_anywhere(self) -> bool:
+        """Whether it has so few steps, in a row and in all, that no device takes long for them."""
+        steps, work = sum(one.steps for one in self.passes), sum(one.work for one in self.passes)
+        return steps <= 1 << 16 and work <= 1 << 27
 
     @property
     def buffers(self) -> list[Buffer]:

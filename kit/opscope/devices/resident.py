@@ -26,7 +26,6 @@ class Resident(LoadedPlan):
         self._buffers: dict[Buffer, Any] = {}
         self._others: list[Any] = []
         self._bound: list[tuple[Any, list[Any]]] = []
-        self._queries: tuple[Any, Any] | None = None
 
     def upload(self) -> None:
         for buffer in self._plan.buffers:
@@ -43,13 +42,15 @@ class Resident(LoadedPlan):
         self._bound = [self._bind(step, compiler) for step in self._plan.passes]
 
     def submit(self, part: slice = slice(None), queries: Any = None) -> None:
-        encoder = self._gpu.create_command_encoder()
-        self._record(encoder, part, queries)
-        self._gpu.queue.submit([encoder.finish()])
+        numbers = range(len(self._plan.passes))[part]
+        for batch in [[number] for number in numbers] if self._plan.is_long else [list(numbers)]:
+            encoder = self._gpu.create_command_encoder()
+            self._record(encoder, batch, queries)
+            self._gpu.queue.submit([encoder.finish()])
 
-    def _record(self, encoder: Any, part: slice = slice(None), queries: Any = None) -> None:
-        passes = zip(self._plan.passes[part], self._bound[part], strict=True)
-        for number, (step, (pipeline, groups)) in enumerate(passes):
+    def _record(self, encoder: Any, numbers: Sequence[int], queries: Any = None) -> None:
+        for number in numbers:
+            step, (pipeline, groups) = self._plan.passes[number], self._bound[number]
             marks = {"beginning_of_pass_write_index": 2 * number, "end_of_pass_write_index": 2 * number + 1}
             compute = encoder.begin_compute_pass(timestamp_writes=queries and {"query_set": queries, **marks})
             compute.set_pipeline(pipeline)
@@ -66,21 +67,25 @@ class Resident(LoadedPlan):
     def run(self, tick: float | None = None) -> RunTime:
         """Runs every pass and waits. With `tick`, the seconds in one step of the device's clock, it times each."""
         count = 2 * len(self._plan.passes)
-        if tick and not self._queries and 0 < count <= 2 * _MOST_TIMED_PASSES:
-            resolved = self._gpu.create_buffer(size=8 * count, usage="QUERY_RESOLVE|COPY_SRC")
-            self._queries = self._gpu.create_query_set(type="timestamp", count=count), resolved
-            self._others += self._queries
-        queries, resolved = self._queries if tick and self._queries else (None, None)
+        if not (tick and 0 < count <= 2 * _MOST_TIMED_PASSES):
+            return self._seconds(None), None
+        # Metal allows few query sets at once, so none outlives its run.
+        queries = self._gpu.create_query_set(type="timestamp", count=count)
+        resolved = self._gpu.create_buffer(size=8 * count, usage="QUERY_RESOLVE|COPY_SRC")
+        try:
+            wall, encoder = self._seconds(queries), self._gpu.create_command_encoder()
+            encoder.resolve_query_set(queries, 0, count, resolved, 0)
+            self._gpu.queue.submit([encoder.finish()])
+            return wall, spans_of(np.frombuffer(self._gpu.queue.read_buffer(resolved), np.int64), tick)
+        finally:
+            queries.destroy()
+            resolved.destroy()
+
+    def _seconds(self, queries: Any) -> float:
         began = time.perf_counter()
         self.submit(queries=queries)
         self._gpu.queue.on_submitted_work_done_sync()
-        wall = time.perf_counter() - began
-        if not tick or not queries:
-            return wall, None
-        encoder = self._gpu.create_command_encoder()
-        encoder.resolve_query_set(queries, 0, count, resolved, 0)
-        self._gpu.queue.submit([encoder.finish()])
-        return wall, spans_of(np.frombuffer(self._gpu.queue.read_buffer(resolved), np.int64), tick)
+        return time.perf_counter() - began
 
     def download(self) -> None:
         for buffer, start, piece in self._pieces(_TRANSFER_BYTES, "output"):
@@ -119,7 +124,7 @@ _MOST_BYTES = 1 << 18
 
 def is_small(plan: Plan) -> bool:
     """A user's shader never is: it gets fresh buffers whatever its size."""
-    return not plan.harness and 0 < len(plan.passes) <= _MOST_PASSES and plan.size() <= _MOST_BYTES
+    return not (plan.harness or plan.is_long) and 0 < len(plan.passes) <= _MOST_PASSES and plan.size() <= _MOST_BYTES
 
 
 class Replays:
@@ -155,7 +160,7 @@ class _Replay(Resident):
             self._set_up(compiler)
         else:
             self._refill(encoder)
-        self._record(encoder)
+        self._record(encoder, range(len(plan.passes)))
         places, end = {}, 0
         for buffer, resident in self._buffers.items():
             if buffer.role == "output":

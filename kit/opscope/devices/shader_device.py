@@ -1,5 +1,6 @@
 """What wgpu's adapters and the browser's GPU share: how a Plan is run, tuned thresholds, and driver quirks."""
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,8 @@ from .device import Device, Tensor
 from .plan import Binding, Buffer, Pass, Plan
 
 _STEPS = 200_000
+# The trial stays under the lowest known cap on loops.
+_TRIAL_SECONDS, _MOST_TRIAL_STEPS = 0.005, 60_000
 _STORAGE_TYPES = {True: "storage", False: "read-only-storage"}
 
 Slots = tuple[tuple[int, int, str], ...]
@@ -99,6 +102,27 @@ class ShaderDevice(Device):
         probe = Pass("probe", source, (Binding(Buffer("output", 0, 4), True),), {}, (1, 1, 1), frozenset({"subgroup"}))
         self.execute(Plan((probe,)), [], [Tensor.of(seen)])
         return int(seen[0])
+
+    @cached_property
+    def step_seconds(self) -> tuple[float, float]:
+        source = Path(__file__).with_name("step_trial.wgsl").read_text(encoding="utf-8")
+
+        def seconds(steps: int, workgroups: int) -> float:
+            cells, uniforms = Binding(Buffer("scratch", 0, 4 << 20), True), {"steps": steps, "stride": 4160}
+            seen, began = Tensor.of(np.zeros(1, np.uint32)), time.perf_counter()
+            # To read a buffer back is to wait for the pass.
+            step = Pass("trial", source, (cells, Binding(Buffer("output", 0, 4), True)), uniforms, (workgroups, 1, 1))
+            self.execute(Plan((step,)), [], [seen])
+            return time.perf_counter() - began
+
+        def per_step(steps: int, workgroups: int) -> float:
+            """It grows the trial until that outlasts the cost of any run."""
+            idle = min(seconds(0, workgroups) for _ in range(2))
+            while (busy := seconds(steps, workgroups)) < idle + _TRIAL_SECONDS and 4 * steps <= _MOST_TRIAL_STEPS:
+                steps *= 4
+            return max(min(busy, seconds(steps, workgroups)) - idle, busy / 10) / steps
+
+        return per_step(_MOST_TRIAL_STEPS // 4, 1), per_step(14, 1024) / (1024 * 64)
 
     @cached_property
     def _quirks(self) -> tuple[bool, int | None]:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ..errors import ShaderError
+from ..errors import OpscopeError, ShaderError
 from .plan import Origin, Pass, Plan
 
 _PREAMBLE = re.compile(r"Validation Error|Caused by:|In wgpu\w+|Shader '.*?' parsing error:|Shader validation error:")
@@ -19,6 +19,12 @@ def timeout_error(plan: Plan) -> ShaderError:
         f"The shader {plan.label!r} did not finish within {plan.timeout:g} s, and was stopped. "
         f"Look for a loop that never ends{advice}.",
         field="route",
+    )
+
+
+def lost_error(device: str) -> OpscopeError:
+    return OpscopeError(
+        f"{device} was lost, as when its driver resets. Run again, which opens it anew.", field="device"
     )
 
 

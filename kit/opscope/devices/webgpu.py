@@ -15,10 +15,11 @@ from .. import progress
 from ..errors import OpscopeError, OutOfMemoryError
 from .device import Tensor
 from .drivers import visible_to_vulkan
+from .isolation import execute_apart
 from .plan import Pass, Plan, Program
 from .resident import Replays, Resident, is_small
 from .shader_device import ShaderDevice, Slots
-from .shader_errors import compile_error
+from .shader_errors import compile_error, lost_error
 
 _FEATURES = frozenset({"shader-f16", "shader-f64", "shader-int64", "shader-float32-atomic", "subgroup"})
 _TIMESTAMPS = "timestamp-query"
@@ -54,6 +55,8 @@ class WebGpuDevice(ShaderDevice):
         self.api = info["backend_type"]
         self.description = ", ".join(filter(None, [info["description"].split(" (LLVM")[0], info["device"], self.api]))
         self.is_cpu = info["adapter_type"] == "CPU"
+        # wgpu aborts the process when a wait finds the device lost. A software driver has nothing to lose.
+        self.may_be_lost = not self.is_cpu
         self.features = _FEATURES & adapter.features
         self.limits = dict(adapter.limits)
         self._adapter = adapter
@@ -108,8 +111,7 @@ class WebGpuDevice(ShaderDevice):
                     message = "ran out of memory. Use smaller tensors, or close other programs that use it."
                     raise OutOfMemoryError(f"{self.name} {message}", field="device") from problem
                 if is_lost:
-                    message = "was lost, as when its driver resets. Run again, which opens it anew."
-                    raise OpscopeError(f"{self.name} {message}", field="device") from problem
+                    raise lost_error(self.name) from problem
                 if isinstance(problem, wgpu.GPUError):
                     raise OpscopeError(f"{self.name} could not run the plan: {problem}", field="device") from problem
                 raise
@@ -131,6 +133,9 @@ class WebGpuDevice(ShaderDevice):
 
     def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
         assert isinstance(program, Plan)
+        if self.may_be_lost:
+            execute_apart(self, program, inputs, outputs)
+            return len(outputs)
         if is_small(program):
             progress.report("Running")
             with self._in_use():

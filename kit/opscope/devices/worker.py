@@ -49,11 +49,11 @@ _METHODS: dict[str, Callable[..., Any]] = {
 }
 
 
-def _listen(requests: "queue.SimpleQueue[Any]") -> None:
+def _listen(pipe: IO[bytes], requests: "queue.SimpleQueue[Any]") -> None:
     """Keeps reading while a shader runs, so that even a hung one ends with the parent."""
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(pickle.load(pipe))
     except MemoryError:
         print("It ran out of memory for the tensors.", file=sys.stderr, flush=True)
     finally:
@@ -65,6 +65,7 @@ def _answer(method: str, identity: tuple[str, str], *arguments: Any) -> Any:
     found = sorted((one for one in adapters() if one.description == description), key=lambda one: one.name != name)
     if not found:
         return OpscopeError(f"The process that runs shaders cannot find the adapter {description}.", field="device")
+    found[0].may_be_lost = False  # This is the process that may end with it.
     try:
         with explaining_memory():
             return _METHODS[method](found[0], *arguments)
@@ -72,9 +73,9 @@ def _answer(method: str, identity: tuple[str, str], *arguments: Any) -> Any:
         return problem
 
 
-def _serve(replies: IO[bytes]) -> None:
+def _serve(pipe: IO[bytes], replies: IO[bytes]) -> None:
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(requests,), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
     while True:
         pickle.dump(_answer(*requests.get()), replies, pickle.HIGHEST_PROTOCOL)
         replies.flush()
@@ -82,6 +83,8 @@ def _serve(replies: IO[bytes]) -> None:
 
 if __name__ == "__main__":
     # Drivers print, and nothing but replies may go down the pipe.
-    with os.fdopen(os.dup(1), "wb") as pipe:
+    with os.fdopen(os.dup(0), "rb") as incoming, os.fdopen(os.dup(1), "wb") as outgoing:
         os.dup2(2, 1)
-        _serve(pipe)
+        # On Windows, a DLL that asks about stdin as it loads would wait for the thread that is reading it.
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        _serve(incoming, outgoing)

@@ -64,6 +64,10 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Finding | None:
     if not may_be_faulty or not suspect.format.is_float or noise.reference.op.is_exact or not suspect.wrong.any():
         return None
     found = _small_bug(suspect, excuses)
+    if found and not found.permitted and not suspect.is_beyond and suspect.plan:
+        by_driver = [one.where for one in _tried(suspect, catalogue.DRIVER) if one.permitted]
+        if by_driver and np.any(by_driver, 0).all():
+            return None
     if not found and not suspect.is_beyond and excuses.lacks_float32_digits:
         story = f"the output is float32, but it has only the digits of {noise.unit}"
         narrow = Finding("low_precision", True, story, "Keep every step after the loads in float32.", permitted=True)

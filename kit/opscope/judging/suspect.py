@@ -46,8 +46,6 @@ class Suspect:
 
     comparison: Comparison
     device: Device | None = None
-    # Runs another route of the op on the same device; None where it does not apply.
-    rerun: Callable[[str], Array | None] = lambda _: None
     # Only its geometry is evidence: no hypothesis reads a source.
     plan: Plan | None = None
     # What repeated runs gave, where that differs.

@@ -11,7 +11,7 @@ from ..errors import OpscopeError
 from ..finding import Finding
 from ..ops import Call
 from ..ops.elementwise.wgsl_accuracy import CORRECTLY_ROUNDED, either_neighbour, wgsl_bound
-from ..ops.run import Run, run_again, run_on, run_route
+from ..ops.run import Run, run_again, run_on
 from ..tensors import Array, Expected, Tolerance, ToleranceSpec, convert, format_of, same_value
 from ..tensors.tolerance import Workload, resolve_tolerance
 from .comparison import Comparison
@@ -121,12 +121,6 @@ def suspect_of(run: Run | None, comparison: Comparison, trace: Callable[[], Trac
         return Suspect(comparison)
     index = comparison.noise.index
 
-    def rerun(route: str) -> Array | None:
-        try:
-            return run_route(run.call, run.device, route).outputs[index]
-        except OpscopeError:
-            return None
-
     def from_zeros() -> Array | None:
         return run_again(run, zeroed=True).outputs[index] if run.is_staged else None
 
@@ -137,7 +131,7 @@ def suspect_of(run: Run | None, comparison: Comparison, trace: Callable[[], Trac
     variants = tuple(other.outputs[index] for other in run.variants or ()) if comparison.summary.failures else ()
     is_from_a_runner = run.route.backend == "python" and not run.route.own
     again = kernel if run.may_be_faulty and not (run.traps or is_from_a_runner) else None
-    return Suspect(comparison, run.device, rerun, run.plan, variants, from_zeros, again, trace, is_from_a_runner)
+    return Suspect(comparison, run.device, run.plan, variants, from_zeros, again, trace, is_from_a_runner)
 
 
 def causes_of(run: Run | None, comparisons: Comparisons, trace: Callable[[], Trace | None]) -> list[Finding]:
@@ -185,7 +179,7 @@ def _passes_without_a_digit(comparison: Comparison) -> bool:
 
 
 def _trap_notes(run: Run) -> list[str]:
-    notes = [*run.plan.harness.notes, *run.notes] if run.plan and run.plan.harness else []
+    notes = [*(run.plan.harness.notes if run.plan and run.plan.harness else ()), *run.notes]
     if run.variants:
         notes.append("Repeated runs gave different bits.")
     elif run.route.own and not run.is_repeated:

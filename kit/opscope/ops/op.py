@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..devices import Buffer, Device, Plan, Program, Tensor
+from ..devices.watchdog import in_short_dispatches
 from ..errors import OpscopeError, UnsupportedError, unknown_name
 from ..tensors import FLOAT32, FLOAT64, Array, Case, Format, Input, Shape, View, convert, fixture, widen
 from .attributes import Attribute, attribute_error
@@ -179,6 +180,7 @@ class Route:
         program = self.build(call, device)
         if isinstance(program, Plan):
             device.check_fits(program)
+            return program if program.is_short_anywhere else in_short_dispatches(program, device)
         return program
 
     def refusal(self, call: Call, device: Device) -> str | None:

@@ -1,12 +1,14 @@
 """Routes: what the families build them from, and which one runs a call."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter, itemgetter
 from typing import Any
 
 from ..devices import PYTHON, Device, HostDevice, HostProgram, Program, find_device
+from ..devices.lookup import default_devices
 from ..errors import OpscopeError, UnsupportedError, unknown_name
 from ..tensors import Array, Case, convert, format_of
 from .op import Call, Need, Op, Route
@@ -161,8 +163,33 @@ def named_route(op: Op, name: Any, device: Device) -> Route:
     raise OpscopeError(unknown_name(f"{op.name} route", name, ["auto", *routes]), field="route")
 
 
+def device_for(call: Call, device: Any, route: Any = "auto") -> Device:
+    """With none named, the best that can run the call."""
+    with suppress(OpscopeError):
+        if device is None and (chosen := choose_route(call, None, route)[0]) is not PYTHON:
+            return chosen
+    return find_device(device)
+
+
 def choose_route(call: Call, device: Any, route: Any = "auto") -> tuple[Device, Route, Program]:
     """`route` is "auto", a name, a Route or a Python function."""
+    if device is None:
+        return _on_the_best_device(call, route)
+    return _on_device(call, device, route)
+
+
+def _on_the_best_device(call: Call, route: Any) -> tuple[Device, Route, Program]:
+    """Each adapter in turn, and then `numpy`. If none can run it, the refusal is that of the best."""
+    try:
+        return _on_device(call, None, route)
+    except UnsupportedError:
+        for device in default_devices()[1:]:
+            with suppress(UnsupportedError):
+                return _on_device(call, device, route)
+        raise
+
+
+def _on_device(call: Call, device: Any, route: Any) -> tuple[Device, Route, Program]:
     route = as_route(route) if callable(route) else route
     if isinstance(route, Function) and call.op.is_custom:
         check_keywords_are_taken(call.attrs, call.case.op, route.kernel)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import progress
-from ..devices import PYTHON, Device, HostProgram, Plan, Program, Tensor
+from ..devices import PYTHON, Device, HostProgram, Plan, Program, Tensor, find_device
 from ..devices.device import poisoned
 from ..devices.traps import changed_cells, changed_input, execute_staged
 from ..finding import Finding, trap
@@ -35,7 +35,7 @@ class Run:
     traps: tuple[Finding, ...] = ()
     seconds: float = 0.0
     scratch: Mapping[str, Array] = field(default_factory=dict)
-    # What the race check could not cover.
+    # Why it ran on this device, and what the race check could not cover.
     notes: tuple[str, ...] = ()
     # Further runs of a user's kernel that gave other bits, or set off a trap that this one did not.
     variants: tuple["Run", ...] | None = None
@@ -67,7 +67,12 @@ class Run:
 
 def run_route(call: Call, device: Any, route: Any = "auto") -> Run:
     """`route` is "auto", a name, a Route or a Python function."""
-    return _execute(call, *choose_route(call, device, route))
+    run = _execute(call, *choose_route(call, device, route))
+    if device is None and run.device is not PYTHON and run.device is not (best := find_device()):
+        return replace(
+            run, notes=(f"No device was named, and {best.name} cannot run this case, so {run.device.name} did.",)
+        )
+    return run
 
 
 def run_again(run: Run, *, zeroed: bool = False) -> Run:
@@ -118,7 +123,7 @@ def _with_accesses_checked(run: Run, plan: Plan) -> Run:
         return _execute(run.call, run.device, run.route, recording, logs=logs).outputs
 
     found, notes = check_accesses(plan, len(run.call.outputs), execute)
-    return replace(run, traps=(*found, *run.traps), notes=tuple(notes))
+    return replace(run, traps=(*found, *run.traps), notes=(*run.notes, *notes))
 
 
 def _execute(

@@ -56,10 +56,15 @@ def dispatch(
     scratch: Mapping[str, Scratch] = {},
     walks: Mapping[str, View] = {},
     uniforms: Mapping[str, int] = {},
+    steps: int = 1,
+    work: int = 0,
     **context: Any,
 ) -> Pass:
-    """`walks` adds functions like `x_at`. Sizes travel as uniforms, so one shader serves every shape."""
-    words = {"zero": 0, **uniforms}
+    """`walks` adds functions like `x_at`. Sizes travel as uniforms, so one shader serves every shape.
+
+    `steps` and `work` are as in a Pass. Unless it is given, the work is that of 64 busy threads in each workgroup.
+    """
+    words = {"zero": 0, "first_group": 0, **uniforms}
     ranks = []
     for name, view in {**{f"{name}_at": x.view for name, x in tensors.items()}, **walks}.items():
         (fused,) = fuse(view)
@@ -78,7 +83,9 @@ def dispatch(
     )
     source, features = _source(template, working, header, tuple(context.items()))
     bindings = tuple(Binding(buffer, buffer.role != "input") for buffer in buffers)
-    return Pass(label, source, bindings, words, grid(workgroups), features)
+    return Pass(
+        label, source, bindings, words, grid(workgroups), features, steps=steps, work=work or 64 * workgroups * steps
+    )
 
 
 def pieces(tensors: Mapping[str, Operand], limit: int) -> Iterator[tuple[int, dict[str, Operand]]]:
@@ -110,6 +117,7 @@ def per_element(label: str, template: str, count: int, *, uniforms: Mapping[str,
 
 def per_output(label: str, template: str, count: int, depth: int | None = None, **shader: Any) -> Plan:
     """The plan of one such pass, in which each thread writes one output."""
+    shader["steps"] = depth or 1
     return Plan((per_element(label, template, count, **shader),) if count else (), depth, Ownership((count,), (64,)))
 
 

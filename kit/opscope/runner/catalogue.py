@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..devices import Device, all_devices, find_device
+from ..devices import Device, all_devices
 from ..devices.tuning_store import with_thresholds
 from ..errors import UnsupportedError
 from ..ops import OPS, Call, Route
 from ..ops.calls import make_call
-from ..ops.route import auto_route, named_route
+from ..ops.route import auto_route, device_for, named_route
 from .frames import DataFrame, data_frame
 from .request import make_case
 
@@ -87,6 +87,6 @@ def list_routes(
     """The routes for what `run` would run: whether each applies, why, and which one is chosen."""
     call = make_call(*make_case(op, inputs, **options))
     return data_frame(
-        route_rows(call, find_device(device), route),
+        route_rows(call, device_for(call, device, route), route),
         columns=["route", "eligible", "reason", "chosen", "pitfall", "gaps"],
     )

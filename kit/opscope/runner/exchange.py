@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,6 +33,14 @@ _ENCODING = (
 def _carrier(target: Format) -> Format:
     """The format itself where .npy can name it, else the unsigned integer that holds its bits."""
     return target if target.dtype.type.__module__ == "numpy" else format_of(f"uint{8 * target.size}")
+
+
+def _checksums(archive: Path | io.BytesIO) -> dict[str, int]:
+    """Of the members, since the bytes round them differ between operating systems."""
+    if not zipfile.is_zipfile(archive):
+        return {}
+    with zipfile.ZipFile(archive) as members:
+        return {member.filename: member.CRC for member in members.infolist()}
 
 
 def _described(name: str, spec: Spec) -> dict[str, Any]:
@@ -74,8 +83,8 @@ class Exchange:
         case, call, archive = self.call.case, self.call, io.BytesIO()
         entries: dict[str, Any] = self._carried()
         np.savez(archive, **entries)
-        data = archive.getvalue()
-        written = write_atomically(folder / f"{self.stem}.inputs.npz", data, lambda old: old.read_bytes() == data)
+        path = folder / f"{self.stem}.inputs.npz"
+        written = write_atomically(path, archive.getvalue(), lambda old: _checksums(old) == _checksums(archive))
         # A runner that then writes nothing must not pass on what an earlier one wrote.
         for earlier in folder.glob(f"{self.stem}.outputs.*[!~]"):
             earlier.replace(f"{earlier}~")

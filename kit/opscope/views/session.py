@@ -11,7 +11,7 @@ from ..ops import Call, Op, Route, find_op
 from ..ops.calls import make_call
 from ..ops.graph.expression import Expression
 from ..ops.registry import is_call_spec
-from ..ops.route import choose_route
+from ..ops.route import choose_route, device_for
 from ..ops.run import Run, run_route
 from ..readers import read_call
 from ..runner.catalogue import route_rows
@@ -62,6 +62,9 @@ class Session:
         else:
             cases = source.as_op.samples[:1] if isinstance(source, Expression) else cases_of(source)
             self.start = self._open_given([Example(case) for case in cases], find_device().name)
+            with suppress(Exception):  # The run will say what is wrong with the case.
+                if cases and any(x.dtype.itemsize == 8 for x in self.base.inputs):
+                    self.start = replace(self.start, device=device_for(make_call(self.op, self.base), None).name)
 
     def open_case(self, case: Case, device: str, route: Any) -> Controls:
         return self._open_given([Example(case, device, self.route_name(route))], device)

@@ -7,7 +7,21 @@ from itertools import chain
 from .. import dependence
 from ..excuses import Excuses
 from ..suspect import Fault, Suspect
-from . import blameless, families, formula, layout, memory, norms, precision, ranges, reductions, scale, steps, terms
+from . import (
+    blameless,
+    builtins,
+    families,
+    formula,
+    layout,
+    memory,
+    norms,
+    precision,
+    ranges,
+    reductions,
+    scale,
+    steps,
+    terms,
+)
 
 FIRST: tuple[Fault, ...] = (
     memory.explain_varying,
@@ -15,7 +29,7 @@ FIRST: tuple[Fault, ...] = (
     reductions.explain_lost_squares,
     ranges.explain_flush,
 )
-DRIVER: tuple[Fault, ...] = (formula.explain_builtin,)
+DRIVER: tuple[Fault, ...] = (builtins.explain,)
 # These need no further run of the reference.
 ROUNDING_MODES: tuple[Fault, ...] = (precision.explain_truncation,)
 SMALL_SCALES: tuple[Fault, ...] = (scale.explain_by_count,)

@@ -19,7 +19,7 @@ from ...ops.scan.table import summed_in
 from ...ops.window.conv import convolved
 from ...tensors import Array, Format
 from ..suspect import Fault, Suspect
-from . import formula, norms, reductions
+from . import builtins, formula, norms, reductions
 from .precision import narrow_sum
 from .ranges import overflow
 
@@ -62,11 +62,12 @@ def numerical(suspect: Suspect) -> Iterator[Fault]:
         return
     op = suspect.call.op
     if op.is_custom:  # It may have a built-in op's name.
+        yield builtins.explain
         return
     if isinstance(op.structure, Reduction):
         yield from reductions.faults_of(op.structure)
     elif isinstance(op.structure, Elementwise):
-        own = [formula.explain_builtin, formula.explain_textbook]
+        own = [builtins.explain, formula.explain_textbook]
         # Where WGSL has no such builtin, the fault lies in the formula and not in the driver.
         yield from own if op.structure.wgsl_limit else own[::-1]
         if op.inputs[-1].endswith("*") and op.bound:

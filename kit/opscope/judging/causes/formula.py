@@ -1,4 +1,4 @@
-"""Another formula than the op's: its textbook form, a driver's builtin, other operands or attributes, another op."""
+"""Another formula than the op's: its textbook form, other operands or attributes, another op."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -7,10 +7,7 @@ import numpy as np
 
 from ...finding import Finding
 from ...ops import OPS, Attribute
-from ...ops.elementwise.record import Elementwise
-from ...ops.elementwise.wgsl_accuracy import wgsl_bound
-from ...tensors import Array, same_value, widen
-from ..elementwise_excuses import elementwise_excuses
+from ...tensors import Array
 from ..suspect import Suspect
 
 # Past this many elements, other ops are not tried.
@@ -31,29 +28,6 @@ def explain_textbook(suspect: Suspect) -> Iterator[Finding]:
     )
     if not record.cancels and cells[suspect.beyond & np.isfinite(suspect.output) & small].all():
         yield Finding("cancellation", cells, f"in {text}, the 1 swallows the low bits of a small term", remedy)
-
-
-def explain_builtin(suspect: Suspect) -> Iterator[Finding]:
-    record = suspect.noise.reference.op.structure if suspect.noise else None
-    if not isinstance(record, Elementwise) or not record.builtin or (builtin := suspect.rerun("builtin")) is None:
-        return
-    if not same_value(widen(builtin), suspect.output).all():
-        return
-    cells = np.isfinite(suspect.exact)
-    for x in suspect.inputs:
-        cells = cells & np.isfinite(x)
-    story = f"the driver's own {record.choose(record.builtin, suspect.call.attrs)} gives these values"
-    remedy = "The source of a sound route has a form that is accurate on every driver."
-    assert suspect.noise
-    if allowed := wgsl_bound(suspect.call.op):
-        within = cells & (np.abs(suspect.output - suspect.exact) <= suspect.noise.fixed(allowed))
-        yield Finding("builtin_accuracy", within, f"{story}, which WGSL allows", remedy, permitted=True)
-    else:
-        for excuse in elementwise_excuses(suspect, record):
-            yield Finding("builtin_accuracy", cells & suspect.mark(excuse.covers), story, remedy, permitted=True)
-    yield Finding("builtin_accuracy", cells, story, remedy)
-    story += " for NaN, infinities or arguments outside the domain"
-    yield Finding("special_values", ~cells, story, "Test for those by their bits first.")
 
 
 def _alternatives(attribute: Attribute, value: Any) -> list[Any]:

@@ -66,6 +66,8 @@ def _plan(is_split: bool, call: Call, device: Device) -> Plan:
         outputs * tiles if is_split else batch * heads * tiles,
         tensors=tensors if is_split else tensors | {"y": y},
         walks=walks,
+        steps=groups(keys, parts) * rows * (size + width),
+        work=outputs * keys * (size + width),
         size=size,
         rows=rows,
         block=_BLOCK,

@@ -42,6 +42,8 @@ def _packed_plan(call: Call, device: Device) -> Plan:
         tensors=tensors | {"y": y},
         walks={"a_along": a.view.take([last]).at(0)},
         uniforms={"rows": rows, "columns": columns, "terms": terms, "blocks": blocks},
+        steps=terms * tall * wide,
+        work=rows * columns * terms,
         bits=bits,
         block_size=call.attrs["block_size"],
         chunk=chunk,

@@ -161,6 +161,8 @@ def product_plan(
             working=output.working,
             scratch={"partials": Scratch.of(0, "T", count * parts, output.working.size)} if kernel == "split_k" else {},
             uniforms={"batches": batch, "rows": rows, "columns": columns, "terms": terms, "parts": parts, **uniforms},
+            steps=parts if stage == "combine" else groups(terms, parts),
+            work=count * (parts if stage == "combine" else terms),
             stage=stage,
             tile=tile,
             selects=selects,

@@ -95,6 +95,7 @@ BEYOND_ONNX = (
         "The inverse tangent of a / b, in the quadrant that their signs give.",
         np.arctan2,
         inputs=("a", "b"),
+        builtin="atan2(a, b)",
         wgsl_limit=wgsl_accuracy.atan2,
         widened=True,
         derivative=lambda _, g, y, a, b: (g * b / (a * a + b * b), -g * a / (a * a + b * b)),

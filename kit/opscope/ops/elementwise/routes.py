@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...devices import Device, Ownership, Plan
+from ...devices import Binding, Buffer, Device, Ownership, Pass, Plan, grid
 from ...errors import UnsupportedError
-from ...tensors import FLOAT64, Array, Case, Format, View, convert, fixture, fuse, widen
+from ...tensors import FLOAT16, FLOAT64, Array, Case, Format, View, convert, fixture, fuse, widen
 from ..op import Call, Need, Operand, Route, Test, operands
 from ..orders import Flush
 from ..route import (
@@ -25,7 +25,7 @@ from ..route import (
     with_sizes,
     working,
 )
-from ..shader import RUN, dispatch, groups, pieces, words_of
+from ..shader import RUN, dispatch, features_of, groups, pieces, rendered, words_of
 from .record import Elementwise, Formula
 
 # Sixteen copies of a formula with many branches can take SwiftShader minutes to compile, and arithmetic then
@@ -175,6 +175,31 @@ def _builtin_plan(call: Call, device: Device) -> Plan:
     # It walks as `auto` does where that is fastest, so that their times differ only by the formula.
     in_runs = _RUNS.reached(call, device) and all(need.holds(call, device) for need in _IN_RUNS)
     return _plan("runs" if in_runs else "each", call.op.structure.builtin, call, device)
+
+
+def _float16_plan(call: Call, _: Device) -> Plan:
+    record, output = call.op.structure, call.outputs[0]
+    if not (expression := record.choose(record.builtin, call.attrs)):
+        raise UnsupportedError("needs a form that WGSL has a builtin for")
+    whole = tuple(np.broadcast_to(x.array, output.shape).flatten() for x in call.inputs)
+    bindings = [Binding(Buffer("input", len(whole) + i, x.nbytes), False) for i, x in enumerate(whole)]
+    bindings.append(Binding(Buffer("output", 0, 2 * output.size), True))
+    source = rendered("elementwise/in_float16.wgsl", inputs=record.inputs, expression=expression)
+    step = Pass(record.name, source, tuple(bindings), {}, grid(groups(output.size, 64)), features_of(source))
+    return Plan((step,), more_inputs=whole)
+
+
+# The `builtin` routes compute float16 in float32. Diagnosis runs this one too, to recognise a user's shader.
+IN_FLOAT16 = Route(
+    "builtin_f16",
+    "wgpu",
+    "the driver's own float16 functions",
+    _float16_plan,
+    (
+        Need("float16 tensors", lambda call, _: all(x.format is FLOAT16 for x in (*call.specs, *call.outputs))),
+        Need("a separate output", lambda call, _: not call.inplace),
+    ),
+)
 
 
 def _detail(call: Call) -> str:

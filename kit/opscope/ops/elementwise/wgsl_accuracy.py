@@ -52,6 +52,11 @@ def absolute(float32: float, float16: float) -> Limit:
     return lambda model, y, x: np.maximum(_by_width(model, float32, float16), ulps(4096, 5)(model, y))
 
 
+def _unless_overflow(model: ErrorModel, step: Array, limit: Array) -> Array:
+    """Where a step of the formula that a builtin inherits from is not finite, the result is indeterminate."""
+    return np.where(np.abs(step) < model.output.max, limit, UNBOUNDED)
+
+
 def _is_divisor(model: ErrorModel, x: Array) -> Array:
     return (np.abs(x) >= model.output.min_normal) & (np.abs(x) <= 1 / model.output.min_normal)
 
@@ -70,7 +75,9 @@ def remainder(model: ErrorModel, y: Array, a: Array, b: Array, **_: Any) -> Arra
     error = divide(model, a / b, b)
     slips = np.floor(a / b + error) - np.floor(a / b - error)
     rounding = _ulp(model, np.abs(a) + np.abs(b)) + _ulp(model, y)
-    return np.where(_is_divisor(model, b), slips * np.abs(b) + rounding, UNBOUNDED)
+    limit = slips * np.abs(b) + rounding
+    largest = np.maximum(np.abs(a / b) + error, np.abs(a) + limit)
+    return np.where(_is_divisor(model, b), _unless_overflow(model, largest, limit), UNBOUNDED)
 
 
 def exp(model: ErrorModel, y: Array, x: Array) -> Array:
@@ -100,7 +107,9 @@ def tan(model: ErrorModel, y: Array, x: Array) -> Array:
 
 def hyperbolic(model: ErrorModel, y: Array, x: Array) -> Array:
     """Inherited from (exp(x) ∓ exp(-x)) / 2."""
-    return (exp(model, np.exp(x), x) + exp(model, np.exp(-x), x)) / 2 + _ulp(model, y)
+    larger = np.exp(np.abs(x))
+    error = exp(model, larger, x) + exp(model, 1 / larger, x)
+    return _unless_overflow(model, larger + error, error / 2 + _ulp(model, y))
 
 
 def _log_of(model: ErrorModel, y: Array, error: Array) -> Array:
@@ -114,7 +123,7 @@ def inverse_hyperbolic(model: ErrorModel, y: Array, x: Array) -> Array:
     root = np.abs(np.exp(y) - x)
     under_root = _ulp(model, x * x) + _ulp(model, root * root)
     of_root = np.minimum(under_root / root, np.sqrt(under_root)) + 6.5 * _ulp(model, root)
-    return _log_of(model, y, of_root + _ulp(model, np.exp(y)))
+    return _unless_overflow(model, x * x, _log_of(model, y, of_root + _ulp(model, np.exp(y))))
 
 
 def atanh(model: ErrorModel, y: Array, _: Array) -> Array:
@@ -127,7 +136,8 @@ def atanh(model: ErrorModel, y: Array, _: Array) -> Array:
 def tanh(model: ErrorModel, y: Array, x: Array) -> Array:
     """Inherited from sinh(x) / cosh(x), and those from exp."""
     relative = 2 * (_by_width(model, 3, 1) + 2 * np.abs(x)) * model.output.unit_roundoff
-    return np.maximum(1e-5, relative * (1 + np.abs(y)) + 4 * _ulp(model, y))
+    limit = np.maximum(1e-5, relative * (1 + np.abs(y)) + 4 * _ulp(model, y))
+    return np.where(_is_divisor(model, np.cosh(x)), limit, UNBOUNDED)
 
 
 def power(model: ErrorModel, result: Array, x: Array, y: Array, **_: Any) -> Array:

@@ -117,7 +117,7 @@ def _on_host(racing: bool, call: Call, flush_subnormals: Flush, x: Array, _: Arr
 def _plan(rank_one: bool, call: Call, device: Device) -> Plan:
     (x, index, updates), (y,) = operands(call)
     reduction, found, at = call.attrs.get("reduction", "add"), _addressing(call), _destinations(call)
-    check_loops(int(np.bincount(at[at >= 0]).max(initial=0)), device)
+    check_loops(collisions := int(np.bincount(at[at >= 0]).max(initial=0)), device)
     shader: dict[str, Any] = found.shader() | {
         "working": FORMATS["uint32"] if reduction == "none" else x.format.working,
         "tensors": {"x": x, "indices": index.seen_as(found.first), "updates": updates, "y": y},
@@ -126,6 +126,7 @@ def _plan(rank_one: bool, call: Call, device: Device) -> Plan:
         "rank_one": rank_one,
     }
     stages = (("link", at.size), ("combine", y.view.size))
+    shader |= {"steps": collisions, "work": at.size + y.view.size}
     passes = (per_element(stage, "move/scatter.wgsl", count, stage=stage, **shader) for stage, count in stages if count)
     return Plan(tuple(passes), ownership=Ownership((y.view.size,), (64,)))
 

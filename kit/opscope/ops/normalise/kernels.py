@@ -96,6 +96,8 @@ class RowKernels:
                 else {},
                 walks={f"{name}_along": t.view.take(rows.reduced).at(0) for name, t in job.whole.items()},
                 uniforms={"rows": rows.outputs, "terms": rows.terms, "parts": parts, **job.uniforms},
+                steps=3 * groups(rows.terms, parts * lanes),
+                work=3 * rows.outputs * rows.terms,
                 statistics=self.statistics,
                 method=method,
                 lanes=lanes,

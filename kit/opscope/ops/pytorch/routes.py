@@ -9,10 +9,10 @@ from typing import Any
 
 from ...devices import Device, HostProgram
 from ...devices.pytorch import TorchDevice
+from ...devices.pytorch_settings import PRECISIONS, REDUCTIONS, careful_settings
 from ...errors import UnsupportedError
 from ..op import Call, Need, Op, Route, as_tuple
 from ..route import NARROW_ACCUMULATOR
-from .settings import PRECISIONS, REDUCTIONS, careful_settings
 
 _PRODUCTS = ("matmul", "gemm", "einsum", "addmm", "addbmm", "conv", "conv_transpose", "attention")
 _ATTENTION_BACKENDS = {

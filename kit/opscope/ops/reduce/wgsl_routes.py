@@ -219,6 +219,8 @@ class _Job:
                     "first_term": box[-1].start if len(box) > self.kept else 0,
                     "count": View.contiguous(sizes).size,
                 },
+                steps=groups(terms, parts * tiling.terms_a_step),
+                work=outputs * terms,
                 reduction=self.reduction,
                 accumulator=self.accumulator,
                 tiling=tiling,

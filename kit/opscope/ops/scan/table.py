@@ -80,6 +80,7 @@ def _plan(combine: str, accumulator: str, blocked: bool, call: Call, device: Dev
             scratch={"totals": totals} if blocked else {},
             uniforms={"length": length, "block": block, "blocks": blocks}
             | {"x_step": x.view.strides[axis], "y_step": y.view.strides[axis]},
+            steps=blocks if stage == "block offsets" else block,
             stage=stage,
             blocked=blocked,
             accumulator=accumulator or reduction.accumulator(x.format),

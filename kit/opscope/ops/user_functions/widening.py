@@ -11,8 +11,8 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from ...devices.pytorch_settings import careful_settings
 from ...tensors import FLOAT32, FLOAT64
-from ..pytorch.settings import careful_settings
 
 # `finfo` is replaced for the whole process, so references take turns.
 _REPLACING = threading.RLock()

@@ -218,27 +218,37 @@ def _bound(recipe: ShaderSpec, call: Call, arrays: list[Array], given: list[tupl
         Buffer("output" if place in binder.writable else "input", place, staging.size)
         for place, staging in enumerate(binder.stagings)
     ]
-    passes = []
+    passes: list[Pass] = []
     for entry, places, (step, dispatch, module) in zip(entries, binder.places, given, strict=True):
         used = [variable for variable in module.variables if variable.name in places]
         threads, constants, source = module.threads(entry), module.constants(entry), with_zeroed_memory(module, entry)
+        workgroups = _workgroups(dispatch.workgroups, threads, call.outputs[0].size)
+        # A guess from the call alone: the threads share all of it evenly. A later pass may do far less.
+        work = 0 if passes else _terms_in_all(call)
         passes.append(
             replace(
                 step,
                 label=recipe.name if len(given) == 1 else f"{recipe.name}: {entry}",
                 bindings=tuple(Binding(buffers[places[v.name]], v.writable, v.slot, v.uniform) for v in used),
-                workgroups=_workgroups(dispatch.workgroups, threads, call.outputs[0].size),
+                workgroups=workgroups,
                 entry=entry,
                 constants=constants,
                 source=source.code,
                 origins=source.origins,
                 threads=threads,
+                steps=work // max(1, math.prod(workgroups) * math.prod(threads or (1,))),
+                work=work,
             )
         )
     stagings = tuple(replace(staging, initial=recipe.initial) for staging in binder.stagings)
     guessed = [step for step, (_, dispatch, _) in zip(passes, given, strict=True) if dispatch.workgroups is None]
     harness = Harness(recipe.timeout, stagings, recipe.strided, tuple(binder.notes), _guess_of(guessed))
     return Plan(tuple(passes), ownership=_ownership(passes[-1], call.outputs[0].shape), harness=harness)
+
+
+def _terms_in_all(call: Call) -> int:
+    each = 1 if call.op.terms.shares_sums or call.op.family in ("scan", "attention") else call.term_count
+    return max(call.outputs[0].size * each, *(x.size for x in call.specs))
 
 
 def _guess_of(passes: list[Pass]) -> str:

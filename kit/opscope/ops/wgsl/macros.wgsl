@@ -20,7 +20,7 @@ fn main(
   {{ more }}
 {% endif %}
 ) {
-  let group = group_number(group_id, group_count);
+  let group = params.first_group + group_number(group_id, group_count);
 {%- endmacro %}
 
 {# Merges `acc` over each set of `lanes` threads that lie `pitch` apart, through `shared`. #}

@@ -8,7 +8,8 @@ from inspect import Parameter
 from itertools import product, takewhile
 from typing import Any
 
-from ...devices import Device, Plan
+from ...devices import Device, Plan, find_device
+from ...devices.watchdog import check_is_short
 from ...errors import OpscopeError, ShaderError, UnsupportedError
 from ...ops import Op, Route, find_op
 from ...ops.calls import make_call
@@ -17,7 +18,7 @@ from ...ops.registry import is_call_spec
 from ...ops.route import choose_route
 from ...ops.run import run_route
 from ...ops.user_functions.kernel import Function, as_route, precondition, signature_of
-from ...ops.user_shaders.kernel import varied
+from ...ops.user_shaders.kernel import Shader, varied
 from ...progress import bar
 from ...runner.executors import name_of, whose
 from ...runner.frames import DataFrame, Figure, data_frame
@@ -161,6 +162,9 @@ def hunt(
             f"The keyword {tensors[0]} is a tensor, which would keep sizes from varying. Pass it by position."
         )
     needs = precondition(requires)
+    if device is None and not isinstance(route, Function):
+        with suppress(OpscopeError):  # One device for all cases, so that what it cannot run is skipped.
+            device = choose_route(make_call(record, base), None, route)[0]
     if isinstance(route, Route):
         route = replace(route, needs=(*route.needs, *needs))
     outcomes: list[Outcome] = []
@@ -243,6 +247,8 @@ def outcome_of(
     if op.family == "convert" and attempt.values == "special" and not call.outputs[0].format.is_float:
         return Outcome(attempt, "skipped", "No standard says which integer a NaN becomes.")
     try:
+        if isinstance(route, Shader) and not (on := find_device(device)).is_cpu:
+            check_is_short(route.program(call, on), on)
         result = Result.of_run(run_route(call, device, route), attempt.case.tolerance)
     except UnsupportedError as problem:
         return Outcome(attempt, "skipped", str(problem))

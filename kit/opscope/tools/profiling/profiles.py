@@ -5,9 +5,11 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-from ...devices import Device, Plan, find_device
+from ...devices import Device, Plan
+from ...devices.watchdog import RESETS
 from ...ops import Call, Route
 from ...ops.calls import make_call
+from ...ops.route import device_for
 from ...ops.run import run_route
 from ...progress import as_stage, stage_bar
 from ...runner.frames import DataFrame, Figure, data_frame
@@ -118,7 +120,13 @@ class Profile:
             "The ceiling is only the best of two plain kernels. Data that stays in a cache, or a route that reads "
             "more than it writes, can pass it.": any(row.get("share", 0) > 1 for row in rows),
         }
-        return [note for note, applies in notes.items() if applies]
+        return [note for note, applies in notes.items() if applies] + self._skipped
+
+    @cached_property
+    def _skipped(self) -> list[str]:
+        others = (one for one in self.call.op.routes_on(self.device) if one.backend == "wgpu" and not one.pitfall)
+        refusals = ((one.name, one.refusal(self.call, self.device)) for one in others if one not in self.routes)
+        return [f"{name} was not timed: it {why}." for name, why in refusals if why and why.endswith(RESETS)]
 
     def plot(self) -> Figure:
         """Each route's time, and time against error."""
@@ -158,4 +166,5 @@ def profile(
     """
     record, case = make_case(op, inputs, **options)
     with stage_bar():
-        return Profile(make_call(record, case), find_device(device), listed(route), case.tolerance, seconds)
+        call = make_call(record, case)
+        return Profile(call, device_for(call, device), listed(route), case.tolerance, seconds)

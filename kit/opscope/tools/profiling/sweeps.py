@@ -6,12 +6,12 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from ...devices import MAX_WORKGROUPS, Device, find_device
+from ...devices import MAX_WORKGROUPS, Device
 from ...errors import OpscopeError, UnsupportedError
 from ...limits import check_size
 from ...ops import Call, Op, Route
 from ...ops.calls import make_call
-from ...ops.route import auto_route, choose_route, eligible_routes, named_route
+from ...ops.route import auto_route, choose_route, device_for, eligible_routes, named_route
 from ...ops.run import run_route
 from ...ops.user_shaders.kernel import varied
 from ...progress import as_stage, stage_bar
@@ -268,4 +268,4 @@ def sweep(
     """
     record, case = make_case(op, inputs, **options)
     with stage_bar():
-        return Sweep(record, case, find_device(device), over, listed(route), seconds)
+        return Sweep(record, case, device_for(make_call(record, case), device), over, listed(route), seconds)

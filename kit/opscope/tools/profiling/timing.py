@@ -16,6 +16,7 @@ from ...devices.isolation import WorkerTimer
 from ...devices.shader_device import RunTime, Spans
 from ...devices.timed_runs import Setup, TimedJob, Timer
 from ...devices.traps import staged
+from ...devices.watchdog import check_is_short
 from ...errors import OpscopeError
 from ...ops import Call
 from ...ops.route import choose_route
@@ -77,6 +78,8 @@ def time_routes(
     """
     check_seconds(seconds)
     prepared = [choose_route(call, device, route) for route in routes]
+    for own, _, program in prepared:
+        check_is_short(program, own)
     on = next((own for own, _, program in prepared if isinstance(program, Plan)), None) or find_device("numpy")
     programs = [(route.name, program) for _, route, program in prepared]
     return time_jobs(on, _jobs(call, programs), seconds, recompile, call.inplace)
@@ -88,7 +91,7 @@ def time_jobs(
     plans = [job.program for _, job in jobs if isinstance(job.program, Plan)]
     # If one route needs fresh buffers for each run, all get them, so that none has a warmer cache.
     reloads = inplace or any(map(_keeps_state, plans)) or sum(plan.size() for plan in plans) > RESIDENT_BYTES
-    kind = WorkerTimer if any(plan.harness for plan in plans) and not device.is_apart else Timer
+    kind = WorkerTimer if device.may_be_lost or (any(plan.harness for plan in plans) and not device.is_apart) else Timer
     with kind(device, [job for _, job in jobs], reloads, recompile) as timer:
         setups = []
         for index, (name, _) in enumerate(jobs):
