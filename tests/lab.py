@@ -20,6 +20,9 @@ from opscope import bundled
 
 expect.set_options(timeout=30_000)
 
+IMPORTS = (
+    "import numpy as np, opscope\nfrom opscope_widgets import Explorer, FloatInspector, ResultsTable, RouteProfiler\n"
+)
 _SETTINGS = {
     "apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False},
     "apputils-extension/themes": {"adaptive-theme": False},
@@ -96,6 +99,27 @@ def set_theme(page, name):
     page.evaluate("(theme) => jupyterapp.commands.execute('apputils:change-theme', {theme})", f"JupyterLab {name}")
     expect(page.locator(".os-root").first).to_have_attribute("data-theme", name.lower())
     expect(page.locator("#jupyterlab-splash")).to_have_count(0)
+
+
+def control(page, name):
+    return page.locator(".os-explorer").get_by_label(name, exact=True)
+
+
+def button(page, name):
+    return page.locator(".os-root").get_by_role("button", name=name, exact=True)
+
+
+def enter(page, name, text):
+    control(page, name).fill(text)
+    control(page, name).press("Enter")
+
+
+def painted(page, condition):
+    page.wait_for_function(f"(map = window.lastMap)?.cells && ({condition})", timeout=30_000)
+
+
+def canvas(page):
+    return page.locator(".os-explorer canvas:visible").last
 
 
 def _free_port():

@@ -1,8 +1,8 @@
 """Which tests run when. Compiling shaders takes most of the time, so long tables of cases are shared out.
 
 By default there are no `thorough` tests, and each device takes one case in five of a long table. With --all-drivers,
-`numpy` takes one in two, each other device one in six, and every second `thorough` test runs. A `sampled` table runs
-one case in ten.
+`numpy` takes one in two, each other device one in six, and every second `thorough` test runs, as do those marked
+`thorough(always=True)`. A `sampled` table runs one case in ten.
 Which ones they are follows `SEED`, which changes with each commit.
 """
 
@@ -41,13 +41,13 @@ def pytest_collection_modifyitems(config, items):
 
     def runs(item):
         *_, device = table = _table(item)
-        if item.get_closest_marker("thorough") and not is_thorough:
-            return False
+        if (thorough := item.get_closest_marker("thorough")) and (not is_thorough or thorough.kwargs.get("always")):
+            return is_thorough
         turns[table] += 1
         is_long = device in _SHARING and sizes[table] >= _LONG
         if item.get_closest_marker("sampled"):
             share = 10
-        elif is_long or item.get_closest_marker("long") or item.get_closest_marker("thorough"):
+        elif is_long or item.get_closest_marker("long") or thorough:
             share = 5 if not is_thorough else 6 if is_long and device != "numpy" else 2
         else:
             return True

@@ -5,39 +5,15 @@ import re
 
 import pytest
 
-from lab import execute, expect, run_cell, set_theme
+from lab import IMPORTS, button, canvas, control, enter, execute, expect, painted, run_cell, set_theme
 from racy_shader import RACY_NEGATE
 
-IMPORTS = (
-    "import numpy as np, opscope\nfrom opscope_widgets import Explorer, FloatInspector, ResultsTable, RouteProfiler\n"
-)
 HOSTILE = "<img src=x onerror=window.hacked=1><b id=bold>$x$</b>"
-
-
-def control(page, name):
-    return page.locator(".os-explorer").get_by_label(name, exact=True)
-
-
-def button(page, name):
-    return page.locator(".os-root").get_by_role("button", name=name, exact=True)
-
-
-def enter(page, name, text):
-    control(page, name).fill(text)
-    control(page, name).press("Enter")
 
 
 def source_text(page):
     """Of a text so short that the editor draws all of it."""
     return "\n".join(page.locator(".os-editor .cm-line").all_text_contents())
-
-
-def painted(page, condition):
-    page.wait_for_function(f"(map = window.lastMap)?.cells && ({condition})", timeout=30_000)
-
-
-def canvas(page):
-    return page.locator(".os-explorer canvas:visible").last
 
 
 def colours(page):

@@ -57,7 +57,7 @@ def test_an_edit_that_makes_a_loop_endless_is_refused(best_adapter):
 
 def test_an_edit_that_mends_only_this_case_is_no_fix(best_adapter):
     found = located(TREE.replace("c < p.cols", "c <= 200u"), seconds=2)
-    assert found[0].lines == (9,) and "still fails" in found[0].message
+    assert found[0].lines == (9,) and "still fails" in found[-1].message
     assert not any(one.fix for one in found)
 
 

@@ -84,7 +84,7 @@ def test_a_destination_that_overlaps_itself_is_refused():
 
 
 def test_each_op_runs_on_both_backends():
-    lacking = {name for name, op in OPS.items() if {route.backend for route in op.routes} != {"numpy", "wgpu"}}
+    lacking = {name for name, op in OPS.items() if {"numpy", "wgpu"} - {route.backend for route in op.routes}}
     assert lacking == NUMPY_ONLY
 
 

@@ -3,16 +3,14 @@
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
 from typing import Any
 
-import anywidget
 import traitlets as t
 
 from opscope import Case, OpscopeError, Result, fixture, views
-from opscope.views import panels
 from opscope.views.browser import device_options, is_browser, with_findings
 from opscope.views.controls import Controls, dtype_name, tolerance_from_json, tolerance_to_json
 from opscope.views.heatmap import Display
@@ -22,10 +20,11 @@ from opscope.views.session import Session
 from .assets import joined
 from .browser import connect
 from .line_search import LineSearch
+from .ordered import OrderedWidget
 from .worker import Stopped, Worker
 
 _RUN = [field.name for field in fields(Controls)]
-_DISPLAY = [field.name for field in fields(Display) if field.name != "room"]
+_DISPLAY = [field.name for field in fields(Display) if field.name not in ("room", "in_pinned")]
 _PROGRESS_SECONDS = 0.15
 # A picture's head start for each cell. Python's I/O thread, the server and the page all need the processor.
 _HEAD_START_SECONDS = 3e-7
@@ -35,7 +34,7 @@ def _synced(trait: Any, **more: Any) -> Any:
     return trait.tag(sync=True, **more)
 
 
-class Explorer(anywidget.AnyWidget):
+class Explorer(OrderedWidget):
     """Pick an op, a shape, a dtype and a device; see where the result is wrong, and why.
 
     `source` is a Case, a list of cases, a fixture file, an expression, a Result or a Profile. Every control is a
@@ -43,7 +42,7 @@ class Explorer(anywidget.AnyWidget):
     """
 
     _esm = joined(
-        *("dom.js", "controls.js", "legend.js", "heatmap.js", "stage.js", "charts.js"),
+        *("dom.js", "state.js", "controls.js", "legend.js", "heatmap.js", "stage.js", "charts.js"),
         *("wgsl.js", "editor.js", "source.js", "speed.js", "graph.js", "panels.js", "explorer.js"),
     )
     _css = joined("theme.css", "explorer.css", "source.css", "speed.css", "graph.css")
@@ -75,6 +74,7 @@ class Explorer(anywidget.AnyWidget):
     tab = _synced(t.Enum(["graph", "why", "cell", "errors", "tolerance", "routes", "speed", "source", "code"], "why"))
 
     _room = _synced(t.List(t.Int(), [300, 520]))
+    _in_pinned = _synced(t.Bool())
     _style = _synced(t.Dict({"palette": views.PALETTE, "marks": views.MARKS, "views": views.VIEWS}))
     _options = _synced(t.Dict())
     _routes = _synced(t.List())
@@ -90,6 +90,7 @@ class Explorer(anywidget.AnyWidget):
     _drafts = _synced(t.Dict({"revision": 0, "texts": {}}))
     _codemirror = _synced(t.Unicode())
     _problem = _synced(t.Dict())
+    _notice = _synced(t.Unicode())
     _progress = _synced(t.Dict())
 
     def __init__(self, source: Any = None, *, background: bool | None = None, **controls: Any) -> None:
@@ -100,13 +101,17 @@ class Explorer(anywidget.AnyWidget):
         if isinstance(controls.get("layout"), str):
             controls["input_layout"] = controls.pop("layout")
         self._session = session = Session(source)
+        if source is None and "op" in controls and "example" not in controls:
+            with suppress(OpscopeError):  # A call, or a misspelt name, is met when the keywords are set.
+                session.start = session.open_sample(controls["op"], session.start.device)
         self._worker = Worker("google.colab" not in sys.modules if background is None else background)
         self._settled: tuple[Controls, Case, Any] | None = None
         # ipywidgets loses updates when two threads set traits at once.
         self._traits_lock = threading.RLock()
         self._serving_page = False
         self._listening = False
-        self._seen = session.start
+        self._is_cancelled = False
+        self._seen = session.example_controls = session.start
         self._shown_at = 0.0
         self._pictures = 0
         # "open", "profile" or "map": what has been asked of the Speed tab, and not yet begun.
@@ -117,11 +122,11 @@ class Explorer(anywidget.AnyWidget):
         super().__init__(**start, example=session.example, window=None, _options=session.options())
         self._choose_tab()
         self._listening = True
-        self.observe(self._changed, [*map(_trait, _RUN), *_DISPLAY, "example", "pinned", "_room"])
-        self.on_msg(self._message)
-        with self.hold_trait_notifications():
-            for name, value in controls.items():
-                setattr(self, name, value)
+        self.observe(self._changed, [*map(_trait, _RUN), *_DISPLAY, "example", "pinned", "_room", "_in_pinned"])
+        self._set_together(controls)
+        if source is not None and not controls.keys() & set(_RUN) - {"device", "route", "tolerance"}:
+            with self._quietly():  # The user's own case is unchanged by where it runs.
+                session.example_controls, self.example = self._controls(), session.example
         # Opening an example resets these two.
         for name in controls.keys() & {"node", "tab"}:
             setattr(self, name, controls[name])
@@ -218,7 +223,11 @@ class Explorer(anywidget.AnyWidget):
         return Controls(**{name: getattr(self, _trait(name)) for name in _RUN})
 
     def _display(self) -> Display:
-        return Display(room=self._room, **{name: getattr(self, name) for name in _DISPLAY})
+        return Display(
+            room=self._room,
+            in_pinned=self._in_pinned and self.pinned,
+            **{name: getattr(self, name) for name in _DISPLAY},
+        )
 
     @contextmanager
     def _quietly(self) -> Iterator[None]:
@@ -233,9 +242,9 @@ class Explorer(anywidget.AnyWidget):
         with self._quietly():
             for name in set(_RUN).difference(keep):
                 setattr(self, _trait(name), getattr(controls, name))
-            self.example, self._options = self._session.example, self._session.options()
+            self.example, self._options = self._session.example_of(self._controls()), self._session.options()
             self.output, self.axes, self.slices, self.window, self.cell, self.finding = None, [], {}, None, None, None
-            self.node = None
+            self.node, self._notice = None, ""
             self._choose_tab()
         self._seen = self._controls()
 
@@ -255,20 +264,23 @@ class Explorer(anywidget.AnyWidget):
             with self._quietly():  # Another tensor is on the stage now. A finding's cells are the result's.
                 self.output, self.axes, self.slices, self.window, self.cell = None, [], {}, None, None
                 setattr(self, "finding" if change["name"] == "node" else "node", None)
-        session, now = self._session, self._controls()
+        session, before, now, base = self._session, self._seen, self._controls(), self._session.base
         # Controls that change together with the op or the example keep their new values.
-        touched = {name for name in _RUN if getattr(now, name) != getattr(self._seen, name)}
-        try:
-            if self.example and self.example != session.example:
+        touched = {name for name in _RUN if getattr(now, name) != getattr(before, name)}
+        lost: list[str] = []
+        if self.example not in ("", session.example_of(before)):
+            try:
                 self._load(session.open_example(self.example, self.device), touched)
-            elif "op" in touched:
-                self._load(session.open_op(now), touched - {"op"})  # A call gives way to its op's name.
-        except OpscopeError as problem:
-            self._settled = None
-            with self._quietly():
-                self.example = session.example
-            self._publish(_problem={"field": problem.field, "message": str(problem)})
-            return
+            except OpscopeError as problem:
+                self._settled = None
+                with self._quietly():
+                    self.example = session.example_of(now)
+                self._publish(_problem={"field": problem.field, "message": str(problem)})
+                return
+        elif "op" in touched:
+            with suppress(OpscopeError):  # The run will say what is wrong with it.
+                opened, lost = session.open_op(now)
+                self._load(opened, touched - {"op"})  # A call gives way to its op's name.
         if touched:
             with self._quietly():
                 if "device" in touched and "route" not in touched:
@@ -277,33 +289,31 @@ class Explorer(anywidget.AnyWidget):
                     self.device = session.device_for(self._controls())
                 if touched & {"shape", "attrs"}:
                     self.slices, self.window, self.cell = {}, None, None
-                if touched & {"shape", "attrs", "kind"}:  # It is another case now; choosing the example restores it.
-                    self.example = session.example = ""
-                self.finding = None
+                self.example, self.finding = session.example_of(self._controls()), None
+                self._notice = f"Not kept for {self.op}: {', '.join(lost)}." if lost and len(touched) == 1 else ""
         self._seen = self._controls()
-        self._schedule(stop_current=bool(touched))
+        self._schedule(stop_current=self._seen != before or session.base is not base)
 
-    def _message(self, _: Any, message: dict[str, Any], __: Any) -> None:
-        if message.get("do") == "cancel":
+    def _act(self, message: Mapping[str, Any]) -> None:
+        if message["do"] == "cancel":
+            self._is_cancelled = True
             self._worker.stop()
-        elif message.get("do") == "run":
+        elif message["do"] == "run":
             self._settled = None
             self._schedule()
-        elif message.get("do") in ("profile", "map"):
+        elif message["do"] in ("profile", "map"):
             self._speed_asked = message["do"]
             self._schedule()
-        elif message.get("do") == "edit":
+        elif message["do"] == "edit":
             self._run_edit(message["texts"])
-        elif message.get("do") == "locate":
+        elif message["do"] == "locate":
             self._search = LineSearch(self._session.result)
             self._schedule()
-        elif message.get("do") == "worst" and self._session.canvas:
+        elif message["do"] == "worst" and self._session.canvas:
             view = "ratio" if self.view == "input" else self.view
             display = replace(self._display(), view=view)
             changes = self._session.canvas.at(display).around_worst(display)
-            with self.hold_trait_notifications():
-                for name, value in {**changes, "view": view, "tab": "cell"}.items():
-                    setattr(self, name, value)
+            self._set_together({**changes, "view": view, "tab": "cell", "_in_pinned": False})
 
     def _run_edit(self, texts: dict[str, str]) -> None:
         try:
@@ -331,19 +341,26 @@ class Explorer(anywidget.AnyWidget):
             self._publish(_progress={"stage": stage, "fraction": fraction})
 
     def _update(self, controls: Controls, op: Any, base: Case, display: Display) -> None:
-        self._shown_at = time.monotonic()
+        """A result comes on screen whole, in one message, or not at all."""
+        self._shown_at, self._is_cancelled = time.monotonic(), False
         session, request = self._session, (controls, base, self._session.own.get(controls.route))
+
+        def keep_last_result(field: str, message: str) -> None:
+            session.discard_unshown()
+            self._publish(_problem={"field": field, "message": message})
+            self._settled = request
+
         try:
             with views.watching(self._watch):
                 if request != self._settled:
                     self._settled = None
-                    self._publish(_problem=self._attempt(controls, op, base))
+                    try:
+                        self._run(controls, op, base)
+                    except OpscopeError as problem:
+                        keep_last_result(problem.field or "run", str(problem))
+                if not self._worker.has_waiting:
+                    self._publish_screen(session.screen(display), self._problem if self._settled else {})
                     self._settled = request
-                if (canvas := session.canvas) and not self._worker.has_waiting:
-                    self._publish_picture(session.picture(display))
-                    self._publish(_verdict=panels.verdict(canvas.result), _code=session.python())
-                    self._publish(_panel=panels.panel(canvas, display), _follows={})
-                    self._publish(_graph=panels.graph(canvas, display))
                 if not self._worker.has_waiting:
                     self._publish_routes(controls, display)
                     self._publish_search(controls, display)
@@ -351,12 +368,12 @@ class Explorer(anywidget.AnyWidget):
                     with_findings(session.result)
                     self._publish_follows(display)
         except Stopped:
-            if not self._worker.has_waiting and self._settled is None:
-                self._settled = request
-                self._publish(_problem={"field": "run", "message": "Cancelled. The last result stays."})
-                self._publish_routes(controls, display)
+            if self._settled is None and (self._is_cancelled or not self._worker.has_waiting):
+                keep_last_result("run", "Cancelled. The last result stays.")
+                if self._is_cancelled and not self._worker.has_waiting:  # Its tab may not have been drawn yet.
+                    self._worker.submit(lambda: self._update(controls, op, base, display), stop_current=False)
         except Exception as problem:  # On a thread, nobody else would ever see it.
-            self._publish(_problem={"field": "run", "message": f"{type(problem).__name__}: {problem}"})
+            keep_last_result("run", f"{type(problem).__name__}: {problem}")
             with suppress(Exception):  # It may be what has just failed.
                 self._publish_routes(controls, display)
         finally:
@@ -387,7 +404,7 @@ class Explorer(anywidget.AnyWidget):
                 raise Stopped
             self._watch("Finding what the cell follows", 0)
 
-        canvas = self._session.canvas
+        canvas = self._session.canvas_of_cell(display)
         try:
             with views.watching(watch):
                 for rows in follows(canvas, display) if canvas and display.tab == "cell" else ():
@@ -415,24 +432,23 @@ class Explorer(anywidget.AnyWidget):
                 self._speed_problem = f"{type(problem).__name__}: {problem}".removeprefix("OpscopeError: ")
         self._publish(_speed=session.speed() | {"problem": self._speed_problem})
 
-    def _publish_picture(self, picture: dict[str, Any]) -> None:
-        """The colours go first. What hovering needs is four times their size, and can follow."""
-        readouts = [{key: drawn.pop(key, b"") for key in ("values", "cells")} for drawn in picture["maps"]]
-        self._pictures += 1
-        self._publish(_picture=picture | {"number": self._pictures})
-        time.sleep(_HEAD_START_SECONDS * sum(len(drawn.get("levels", b"")) for drawn in picture["maps"]))
+    def _publish_screen(self, parts: dict[str, Any], problem: dict[str, Any]) -> None:
+        """What hovering needs is four times the size of the colours, so it follows them."""
+        if not parts:
+            return
+        maps = parts["picture"]["maps"]
+        readouts = [{key: drawn.pop(key, b"") for key in ("values", "cells")} for drawn in maps]
+        parts["picture"]["number"] = self._pictures = self._pictures + 1
+        self._publish(**{f"_{name}": part for name, part in parts.items()}, _problem=problem, _follows={})
+        time.sleep(_HEAD_START_SECONDS * sum(len(drawn.get("levels", b"")) for drawn in maps))
         self._publish(_readouts={"maps": readouts, "number": self._pictures})
 
-    def _attempt(self, controls: Controls, op: Any, base: Case) -> dict[str, Any]:
-        try:
-            if is_browser(controls.device):
-                connect()
-                with self._traits_lock:
-                    self._options = self._options | {"devices": device_options()}
-            self._session.run(replace(controls, tolerance=tolerance_from_json(controls.tolerance)), op, base)
-        except OpscopeError as problem:
-            return {"field": problem.field or "run", "message": str(problem)}
-        return {}
+    def _run(self, controls: Controls, op: Any, base: Case) -> None:
+        if is_browser(controls.device):
+            connect()
+            with self._traits_lock:
+                self._options = self._options | {"devices": device_options()}
+        self._session.run(replace(controls, tolerance=tolerance_from_json(controls.tolerance)), op, base)
 
 
 def _trait(control: str) -> str:

@@ -1,9 +1,8 @@
 """One number, bit by bit, in every float format."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import anywidget
 import traitlets as t
 
 from opscope import OpscopeError
@@ -12,16 +11,17 @@ from opscope.views.floats import USUAL_FORMATS, FloatView, float_name
 from opscope.views.number_text import as_text
 
 from .assets import joined
+from .ordered import OrderedWidget
 
 
-class FloatInspector(anywidget.AnyWidget):
+class FloatInspector(OrderedWidget):
     """Type a number or flip its bits, and see what each format stores.
 
     `value` takes a number, or text such as "1/3" or "2^-149", and reads back as text, which keeps it exact.
     `dtype` is the format shown in detail, and `formats` are the rows of the table.
     """
 
-    _esm = joined("dom.js", "float_inspector.js")
+    _esm = joined("dom.js", "state.js", "float_inspector.js")
     _css = joined("theme.css", "float_inspector.css")
 
     value: Any = t.Any("0.1")
@@ -36,7 +36,6 @@ class FloatInspector(anywidget.AnyWidget):
         self._formats = [float_name(one) for one in (formats if isinstance(formats, list | tuple) else [formats])]
         super().__init__(value=as_text(value), dtype=float_name(dtype))
         self.observe(self._show, ["value", "dtype"])
-        self.on_msg(self._message)
         self._show()
 
     @t.validate("value", "dtype")
@@ -73,8 +72,7 @@ class FloatInspector(anywidget.AnyWidget):
         with self.hold_sync():
             self._view, self._problem = self._current().describe(self._formats), ""
 
-    def _message(self, _: Any, message: dict[str, Any], __: Any) -> None:
-        """The page asks instead of setting traits, so that quick clicks each build on the one before."""
+    def _act(self, message: Mapping[str, Any]) -> None:
         try:
             if message["do"] == "flip":
                 self.flip(message["bit"])

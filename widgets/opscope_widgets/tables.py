@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-import anywidget
 import ipywidgets
 import traitlets as t
 
@@ -14,26 +13,27 @@ from opscope.views.trace import trace_contents
 
 from .assets import joined
 from .explorer import Explorer
+from .ordered import OrderedWidget
 
 
-class _Entries(anywidget.AnyWidget):
+class _Entries(OrderedWidget):
     contents: Any = t.Any().tag(sync=True)
     selected: Any = t.Int(None, allow_none=True).tag(sync=True)
     problem = t.Unicode().tag(sync=True)
 
 
 class _Table(_Entries):
-    _esm = joined("dom.js", "table.js")
+    _esm = joined("dom.js", "state.js", "table.js")
     _css = joined("theme.css", "table.css")
 
 
 class _Matrix(_Entries):
-    _esm = joined("dom.js", "matrix.js")
+    _esm = joined("dom.js", "state.js", "matrix.js")
     _css = joined("theme.css", "matrix.css")
 
 
 class _Trace(_Entries):
-    _esm = joined("dom.js", "trace.js")
+    _esm = joined("dom.js", "state.js", "trace.js")
     _css = joined("theme.css", "trace.css")
 
 

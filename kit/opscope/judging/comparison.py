@@ -24,6 +24,7 @@ class Summary:
     max_ulp: float
     max_ratio: float
     worst: int | None
+    worst_by_ulp: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +84,7 @@ class Comparison:
 
     def _sweep(self, ratios: Array | None = None) -> Summary:
         if not self.output.size:
-            return Summary(0, 0.0, 0.0, None)
+            return Summary(0, 0.0, 0.0, None, None)
         failures, max_ulp, max_ratio, worst, worst_by_ulp = 0, 0.0, 0.0, 0, 0
         ratio = np.inf
         with np.errstate(all="ignore"):
@@ -104,7 +105,9 @@ class Comparison:
                         if ratio > 1
                         else cells.ratio
                     )
-        return Summary(failures, max_ulp, max_ratio, worst if max_ratio else worst_by_ulp)
+        return Summary(
+            failures, max_ulp, max_ratio, worst if max_ratio else worst_by_ulp, worst_by_ulp if max_ulp else worst
+        )
 
     def _is_within(self, chunk: slice, ulp: float, ratio: float) -> bool:
         """Whether a cheap screen proves that no cell exceeds these. It covers two bare float32 or float64 arrays."""

@@ -64,8 +64,11 @@ def _check_survives_cast(name: str, given: Input, array: Array) -> None:
             not (is_kept(widen(array.flat[:1])).any() or is_kept(widen(array)).any())
             and is_kept(given.unrounded()).all()
         ):
+            sizes = np.abs(given.unrounded())
             raise OpscopeError(
-                f"Every value of {name!r} {fate} {own}, so nothing would be tested. Scale it, or use a wider dtype.",
+                f"Every value of {name!r} {fate} {own}, so nothing would be tested. Their sizes are {sizes.min():.2g} "
+                f"to {sizes.max():.2g}, and {own} holds {own.min_subnormal:.2g} to {own.max:.5g}. "
+                "Scale them, or use a wider dtype.",
                 field="dtype",
             )
 

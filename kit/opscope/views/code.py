@@ -17,7 +17,7 @@ def as_python(result: Result, device: str, *, is_edit: bool = False, expression:
     run = result.run
     tolerance = [] if result.tolerance is None else [f"tolerance={literal(result.tolerance)}"]
     if run is None:
-        return f"result = opscope.compare({', '.join(['actual', 'expected', *tolerance])})"
+        return f"result = opscope.compare({', '.join(['actual', 'expected', *tolerance])})\nresult"
     case, lines = run.call.case, ["import opscope", ""]
     inputs = [None if is_long(x) else input_source(x) for x in case.inputs]
     if expression:
@@ -49,7 +49,7 @@ def as_python(result: Result, device: str, *, is_edit: bool = False, expression:
     if on_browser:
         lines.insert(1, "from opscope_widgets import with_browser")
         call = f"await with_browser(lambda device: {call})"
-    return "\n".join([*lines, f"result = {call}"])
+    return "\n".join([*lines, f"result = {call}", "result"])
 
 
 def expression_source(case: Case, node_dtypes: Mapping[str, str]) -> list[str]:

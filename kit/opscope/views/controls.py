@@ -1,19 +1,18 @@
-"""The Explorer's controls: the choices that they offer, and their values to and from a Case."""
+"""The Explorer's controls: their values to and from a Case."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from .. import limits
 from ..errors import OpscopeError
-from ..ops import OPS, Attribute, Op
+from ..ops import Op
 from ..ops.graph.expression import Expression
 from ..runner.request import make_case
 from ..tensors import (
-    FORMATS,
-    KINDS,
-    LAYOUTS,
     Case,
     Fixture,
     Format,
@@ -25,10 +24,9 @@ from ..tensors import (
     format_of,
     parse_shape,
     shape_text,
+    widen,
 )
 from ..tensors.fixtures import parameters_of
-from ..tensors.tolerance import PRESETS
-from .browser import device_options
 
 # The `kind` that stands for the inputs that the case came with.
 OWN = "case"
@@ -87,6 +85,8 @@ class Controls:
             if i >= len(base.inputs) or shape != base.inputs[i].shape:
                 limits.TYPED_ELEMENTS.check(math.prod(shape), f"Shape {shape_text(shape)}", "shape")
             own = base.inputs[i] if i < len(base.inputs) else fixture("normal", shape, dtype=start.dtype, seed=i)
+            if i in data and not format_of(self.dtype).is_float and isinstance(own, Fixture) and _has_floats_only(own):
+                own = fixture("special", own.shape, dtype=own.dtype, seed=i)
             generated = self.kind != OWN and (i in data or i >= len(base.inputs))
             recipe = fixture(self.kind, shape, dtype=own.dtype, seed=self.seed + i) if generated else own
             inputs.append(recipe if generated else _refitted(own, shape, self.seed - start.seed))
@@ -101,6 +101,11 @@ class Controls:
             edited = replace(edited, op=edited.op.override(label, dtype=own_dtype))
         dtype = None if format_of(self.dtype).name == start.dtype else self.dtype
         return make_case(replace(edited, tolerance=None), dtype=dtype, layout=self.layout, inplace=self.inplace)
+
+
+def _has_floats_only(own: Fixture) -> bool:
+    """Whether it spells out a NaN or an infinity, for which an integer's own special values must stand in."""
+    return own.kind in ("values", "cycle") and own.format.is_float and not np.isfinite(widen(np.asarray(own))).all()
 
 
 def _data_positions(op: Op, case: Case) -> list[int]:
@@ -152,24 +157,3 @@ def tolerance_from_json(value: Any) -> ToleranceSpec:
         return Tolerance(**{part: float(value.get(part) or 0) for part in ("abs", "rel", "ulp")})
     except (TypeError, ValueError):
         raise OpscopeError("Each part of a tolerance is a number, such as 1e-5.", field="tolerance") from None
-
-
-def control_options(op: Op) -> dict[str, Any]:
-    """The choices that the controls offer, all taken from the registries."""
-    return {
-        "ops": [(one.name, one.family, one.formula, " ".join((one.summary, *one.aliases))) for one in OPS.values()],
-        "kinds": [kind for kind in KINDS if kind not in ("values", "cycle", "bits")],
-        "layouts": list(LAYOUTS),
-        "devices": device_options(),
-        "tolerances": list(PRESETS),
-        "dtypes": [name for name, entry in FORMATS.items() if entry.kind in op.kinds],
-        "inplace": op.inplace,
-        "isExpression": op.is_expression,
-        "attributes": [_attribute(attribute) for attribute in op.attributes],
-    }
-
-
-def _attribute(attribute: Attribute) -> dict[str, Any]:
-    choices = list(FORMATS) if attribute.kind == "dtype" else list(attribute.choices)
-    default = None if attribute.required else plain(attribute.read(None))
-    return {"name": attribute.name, "kind": attribute.kind, "default": default, "choices": choices}

@@ -1,7 +1,7 @@
 """The heatmap as the page draws it: colour levels, marks and values in binary buffers."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +10,6 @@ import numpy as np
 from ..devices import Plan
 from ..errors import OpscopeError, unknown_name
 from ..judging.reference import Reference, reference_of
-from ..runner import wording
 from ..runner.figures.plane import Plane, Raster, long_axes
 from ..runner.figures.scale import Scale
 from ..runner.figures.surface import VIEWS, Surface, shared_scale
@@ -28,7 +27,10 @@ _TRIES = 4
 
 @dataclass(frozen=True, kw_only=True)
 class Display:
-    """How a result is shown. `output` counts inputs in the input view, and None means the worst."""
+    """How a result is shown. `output` counts inputs in the input view, and None means the worst.
+
+    With `in_pinned`, the selected cell is one of the pinned result.
+    """
 
     view: str = "ratio"
     output: int | None = None
@@ -36,6 +38,7 @@ class Display:
     slices: Mapping[Any, int] = field(default_factory=dict)
     window: Sequence[int] | None = None
     cell: int | None = None
+    in_pinned: bool = False
     finding: int | None = None
     workgroups: bool = False
     tab: str = "why"
@@ -59,6 +62,8 @@ class Canvas:
         self._surface: tuple[object, Surface] | None = None
         self._plane: tuple[object, Plane] | None = None
         self._of_node: Canvas | None = None
+        # The open tab's contents, and the display that they are for.
+        self.panel: tuple[object, dict[str, Any]] | None = None
         # For the Cell tab, by output and cell.
         self.follows: dict[object, list[dict[str, Any]]] = {}
 
@@ -113,11 +118,21 @@ class Canvas:
         return self._plane[1]
 
     def around_worst(self, display: Display) -> dict[str, Any]:
-        """The changes to the display that bring the worst cell into view."""
-        comparison = self.result.comparisons[self.output(display)]
-        worst = comparison.summary.worst
+        """The changes to the display that bring the verdict's worst error into view.
+
+        From there they lead to the cell that is furthest over its tolerance, where that is another.
+        """
+        comparisons = self.result.comparisons
+        index = max(comparisons, key=lambda index: comparisons[index].summary.max_ulp)
+        worst = comparisons[index].summary.worst_by_ulp
+        if self.result.failures and (index, worst) == (self.output(display), display.cell):
+            index = max(comparisons, key=lambda index: comparisons[index].summary.max_ratio)
+            worst = comparisons[index].summary.worst
         if worst is None:
             return {}
+        comparison, changes = comparisons[index], dict[str, Any]()
+        if index != self.output(display):
+            display = replace(display, **(changes := {"output": index, "axes": [], "slices": {}}))
         plane, position = self.plane(display), np.unravel_index(worst, comparison.output.shape)
         corner = [
             max(0, min(at - span // 2, size - span))
@@ -128,16 +143,13 @@ class Canvas:
             for axis, at in display.slices.items()
             if at is not None and int(axis) < len(position)
         }
-        return {"cell": worst, "slices": slices, "window": [*corner, corner[0] + _ZOOMED[0], corner[1] + _ZOOMED[1]]}
+        window = [*corner, corner[0] + _ZOOMED[0], corner[1] + _ZOOMED[1]]
+        return changes | {"cell": worst, "slices": slices, "window": window}
 
     def draw(self, display: Display, scale: Scale, window: Sequence[int] | None) -> dict[str, Any]:
         surface, plane = self.surface(display), self.plane(display)
         shape = plane.tensor_shape
-        frame: dict[str, Any] = {
-            "title": self.result.title,
-            "caption": _caption(self.result, self.node),
-            "shape": shape,
-        }
+        frame: dict[str, Any] = {"title": self.result.title, "shape": shape}
         if not plane.cells.size:
             return frame | {"empty": True}
         raster = plane.raster([max(side, 16) for side in display.room], window)
@@ -179,7 +191,7 @@ class Canvas:
         return {"hasWorkgroups": ownership is not None, "highlights": bool(findings)}
 
 
-def picture(canvases: Sequence[Canvas], display: Display) -> dict[str, Any]:
+def picture(canvases: Sequence[Canvas], captions: Sequence[str], display: Display) -> dict[str, Any]:
     """The heatmaps of the pinned result, if any, and the current one, on one scale."""
     surfaces = [canvas.surface(display) for canvas in canvases]
     scale, current = shared_scale(surfaces), canvases[-1]
@@ -190,24 +202,22 @@ def picture(canvases: Sequence[Canvas], display: Display) -> dict[str, Any]:
     else:
         tensors = {i: run.call.op.output_name(i) if run else "actual" for i in current.result.comparisons}
         shown = current.output(display)
-    plane_shape = current.plane(display).cells.shape
+    # The cell and the window hold for each map of the selected one's shape.
+    shape, maps = (canvases[0] if display.in_pinned else current).plane(display).tensor_shape, []
+    for canvas, caption in zip(canvases, captions, strict=True):
+        is_alike = canvas.plane(display).tensor_shape == shape
+        drawn = canvas.draw(display, scale, display.window if is_alike else None)
+        maps.append(drawn | {"caption": " · ".join(filter(None, [canvas.node, caption]))})
+        if not is_alike:
+            maps[-1]["selected"] = None
     return {
-        "maps": [
-            c.draw(display, scale, display.window if c.plane(display).cells.shape == plane_shape else None)
-            for c in canvases
-        ],
+        "maps": maps,
+        "asked": {"cell": display.cell, "window": display.window},
         "legend": {"ramps": [asdict(ramp) for ramp in scale.ramps], "broken": scale.broken, "unit": VIEWS[view][1]},
         "tensors": list(tensors.items()),
         "tensor": shown,
         "node": current.node and {"label": current.node, "figures": current.result.summary},
     }
-
-
-def _caption(result: Result, node: str | None) -> str:
-    """What tells two runs of one case apart."""
-    run = result.run
-    setting = [run.call.inputs[0].format.name, run.device.name, run.route.name] if run else []
-    return " · ".join(filter(None, [node, *setting, f"{wording.amount(result.max_ulp)} ULP"]))
 
 
 def _condition_numbers(reference: Reference, index: int) -> Array:

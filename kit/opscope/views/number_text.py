@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from dataclasses import dataclass
 from decimal import ROUND_DOWN, Context, Decimal, Inexact
 from fractions import Fraction
@@ -26,7 +27,10 @@ _TERM = re.compile(
     )\ ?(?=[+-]|$)""",
     re.VERBOSE,
 )
-_PLAIN = str.maketrans({"−": "-", "×": "*", "∞": "inf", "_": ""})
+_RAISED = re.compile("[⁻⁺]?[⁰¹²³⁴-⁹]+")
+# Thousands, as the lessons print them. "0,125" may have a decimal comma, so it is refused.
+_GROUPED = re.compile(r"(?<![\w.,])[1-9][0-9]{0,2}(?:[, ][0-9]{3})+(?![0-9,])")
+_PLAIN = str.maketrans({"−": "-", "×": "*", "·": "*", "∞": "inf", "_": ""})
 
 
 @dataclass(frozen=True)
@@ -51,7 +55,9 @@ class Number:
 def parse(text: str) -> Number:
     if len(text) > _MOST_CHARACTERS:
         raise _bad(f"That number has {len(text):,} characters. Use at most {_MOST_CHARACTERS:,}.")
-    plain = " ".join(text.lower().translate(_PLAIN).replace("**", "^").split())
+    plain = _RAISED.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text.lower())
+    plain = " ".join(plain.translate(_PLAIN).replace("**", "^").split())
+    plain = _GROUPED.sub(lambda digits: re.sub("[, ]", "", digits[0]), plain)
     negative = plain.startswith("-")
     if special := _SPECIAL.fullmatch(plain):
         return Number(negative, None, not special["infinite"], int(special["payload"] or "0", 16))

@@ -1,13 +1,24 @@
 """The verdict line, and the contents of the tabs that follow a result."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..errors import unknown_name
 from ..runner import wording
 from ..runner.result import Result
 from . import charts, tolerances
+from .controls import OWN, Controls
 from .heatmap import Canvas, Display
 from .inspector import inspect
+
+_NOT_IN_A_TITLE = {
+    "kind": "input",
+    "seed": "seed",
+    "layout": "layout",
+    "inplace": "in place",
+    "attrs": "attributes",
+    "node_dtypes": "nodes",
+}
 
 
 def verdict(result: Result) -> dict[str, Any]:
@@ -19,6 +30,22 @@ def verdict(result: Result) -> dict[str, Any]:
     }
 
 
+def caption(result: Result, controls: Controls, shown: Sequence[Controls]) -> str:
+    """The call, the tolerance and the outcome, and whatever else tells the results on screen apart."""
+    differing = [
+        name for name in _NOT_IN_A_TITLE if any(getattr(one, name) != getattr(controls, name) for one in shown)
+    ]
+    settings = [f"{_NOT_IN_A_TITLE[name]} {_setting_text(getattr(controls, name))}" for name in differing]
+    outcome = f"{result.verdict} by {wording.tolerance_name(result.comparisons, result.tolerance)}"
+    return " · ".join([*settings, result.title, outcome, f"{wording.amount(result.max_ulp)} ULP"])
+
+
+def _setting_text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}={one}" for name, one in value.items()) or "as given"
+    return "as given" if value in (None, OWN) else str(value)
+
+
 def graph(canvas: Canvas, display: Display) -> dict[str, Any]:
     labels = [node["label"] for node in canvas.graph.get("nodes", ())]
     problem = "" if display.node in (None, *labels) else unknown_name("node", display.node, labels)
@@ -27,6 +54,13 @@ def graph(canvas: Canvas, display: Display) -> dict[str, Any]:
 
 def panel(canvas: Canvas, display: Display) -> dict[str, Any]:
     """The open tab's contents. The others wait until they are opened."""
+    key = display.tab, display.node, canvas.at(display).output(display), display.cell if display.tab == "cell" else None
+    if not canvas.panel or canvas.panel[0] != key:
+        canvas.panel = key, _panel(canvas, display)
+    return canvas.panel[1]
+
+
+def _panel(canvas: Canvas, display: Display) -> dict[str, Any]:
     result, shown = canvas.result, canvas.at(display)
     index = shown.output(display)
     contents: dict[str, Any] = {}

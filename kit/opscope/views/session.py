@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from ..devices import Device, find_device
@@ -19,9 +19,11 @@ from ..runner.request import make_case
 from ..runner.result import Result
 from ..tensors import Case, ToleranceSpec
 from ..tools.profiling import Profile, Sweep
+from . import panels
 from .browser import is_browser
+from .choices import carried_over, control_options
 from .code import as_python, expression_source
-from .controls import Controls, control_options
+from .controls import Controls
 from .examples import PITFALLS, Example, cases_of, example_menu
 from .heatmap import Canvas, Display, picture
 from .own_routes import OwnRoutes
@@ -30,22 +32,32 @@ from .speed import speed_view
 _MAP_SECONDS = 0.05
 
 
+@dataclass(frozen=True)
+class _Outcome:
+    """A result, with the controls and the case that it came from."""
+
+    canvas: Canvas
+    controls: Controls
+    base: Case
+
+
 class Session:
     """Runs what the controls say, and keeps the result on screen. `start` holds the controls for the source.
 
-    The controls vary `base`, a case of `op` that is called `example` in the menu. Each `open_` method changes those
-    three, and returns the controls that stand for them.
+    The controls vary `base`, a case of `op`. Each `open_` method changes those two, and returns the controls that stand
+    for them. A new result is on screen only once `screen` has drawn all of it.
     """
 
     op: Op
     base: Case
     example: str
+    example_controls: Controls
 
     def __init__(self, source: Any = None) -> None:
         self.own = OwnRoutes()
-        self.pinned: Canvas | None = None
-        self.canvas: Canvas | None = None
-        self._ran: tuple[Controls, Case] | None = None
+        self._pinned: _Outcome | None = None
+        self._shown: _Outcome | None = None
+        self._latest: _Outcome | None = None
         self._rows: tuple[Call, dict[Device, list[dict[str, Any]]]] | None = None
         self._profile: Profile | None = None
         self._map: Sweep | None = None
@@ -74,28 +86,36 @@ class Session:
             raise OpscopeError(unknown_name("example", name, menu, see="the Example menu"), field="example")
         return self._open(menu[name][1], device)
 
-    def open_op(self, controls: Controls) -> Controls:
-        """Keeps the inputs on a change within the reductions; elsewhere starts from the op's first sample."""
+    def open_sample(self, op: str, device: str) -> Controls:
+        return self._open(Example(find_op(op).samples[0]), device)
+
+    def open_op(self, controls: Controls) -> tuple[Controls, list[str]]:
+        """Also lists the choices that do not apply to the new op. A reduction or a softmax keeps the inputs too."""
         if is_call_spec(controls.op):
             fresh = self._open_given([Example(read_call(controls.op))], controls.device)
-            return replace(fresh, tolerance=controls.tolerance)
-        op = self.op if controls.op == self.op.name else find_op(controls.op)
-        if op is self.op:
-            return controls
-        if op.family == self.op.family == "reduce" and op.attributes == self.op.attributes:
+            return replace(fresh, tolerance=controls.tolerance), []
+        before, op = self.op, self.op if controls.op == self.op.name else find_op(controls.op)
+        if op is before:
+            return replace(controls, op=op.name), []
+        is_kin = op.family == before.family and op.attributes == before.attributes
+        if is_kin and (op.family == "reduce" or (op.family == "normalise" and len(op.inputs) == 1)):
             self.op, self.base, self.example = op, Case(op.name, self.base.inputs, attrs=self.base.attrs), ""
-            known = controls.route.partition(":")[0] in [route.name for route in op.routes]
-            return replace(controls, op=op.name, route=controls.route if known else "auto")
-        return replace(self._open(Example(op.samples[0]), controls.device), tolerance=controls.tolerance)
+            kept, lost = replace(controls, op=op.name), list[str]()
+        else:
+            kept = replace(self.open_sample(op.name, controls.device), tolerance=controls.tolerance)
+            kept, lost = carried_over(controls if is_kin else replace(controls, attrs={}), kept, op, self.base)
+        if controls.route.partition(":")[0] in ["auto", *(route.name for route in op.routes)]:
+            return replace(kept, route=controls.route), lost
+        return replace(kept, route="auto"), [*lost, f"route {controls.route}"]
 
     def open_result(self, result: Result) -> Controls:
-        self.canvas, given = Canvas(result), []
+        given = []
         if run := result.run:
             is_python = run.route.backend == "python"
             name = self.own.name_for(run.route if run.route.own or is_python else run.route.name, run.call.op)
             given = [Example(run.call.case, "numpy" if is_python else run.device.name, name)]
-        start = replace(self._open_given(given, "numpy"), tolerance=result.tolerance)
-        self._ran = start, self.base
+        self.example_controls = start = replace(self._open_given(given, "numpy"), tolerance=result.tolerance)
+        self._latest = self._shown = _Outcome(Canvas(result), start, self.base)
         return start
 
     def _open_given(self, examples: list[Example], device: str) -> Controls:
@@ -107,7 +127,12 @@ class Session:
         self.op, self.base = make_case(example.case)
         menu = example_menu(self._given, self.op)
         self.example = next((name for name, (_, one) in menu.items() if one.case is example.case), "")
-        return Controls.of(self.op, self.base, example.device or device, example.route)
+        self.example_controls = Controls.of(self.op, self.base, example.device or device, example.route)
+        return self.example_controls
+
+    def example_of(self, controls: Controls) -> str:
+        """The open example's name, unless the controls have changed it. Then it can be chosen again."""
+        return self.example if controls == self.example_controls else ""
 
     def route_name(self, route: Any) -> str:
         return self.own.name_for(route, self.op)
@@ -127,28 +152,59 @@ class Session:
 
     def run(self, controls: Controls, op: Op, base: Case) -> None:
         """Redoes only what the controls change. If it fails, the last result stays."""
-        last = self.result
-        ran = self._ran[0] if self._ran and self._ran[1] is base else None
-        own = self.own.get(controls.route)
+        latest, own = self._latest, self.own.get(controls.route)
+        last = latest.canvas.result if latest else None
+        ran = latest.controls if latest and latest.base is base else None
         # An edit keeps its name when its text changes.
-        same_kernel = own is None or (self._run is not None and self._run.route is own)
+        same_kernel = own is None or bool(last is not None and last.run and last.run.route is own)
         if last is not None and (self.compares_arrays or (ran and ran.same_run(controls) and same_kernel)):
             result = last if last.tolerance == controls.tolerance else last.under(controls.tolerance)
         else:
-            if controls.op != op.name and find_op(controls.op) is not op:
+            if controls.op != op.name:
+                (read_call if is_call_spec(controls.op) else find_op)(controls.op)  # It says why this did not open.
                 raise OpscopeError(f"The case on screen is not one of {controls.op}.", field="op")
             if not self.own.serves(controls.route, op):
                 raise OpscopeError(f"{controls.route!r} is a copy of another op's route.", field="route")
             reusable = last.run if last is not None and ran and ran.same_case(controls) else None
             call = reusable.call if reusable else make_call(*controls.case(op, base))
             result = Result.of_run(run_route(call, controls.device, own or controls.route), controls.tolerance)
-        if result is not last:
-            for comparison in result.comparisons.values():
-                comparison.ratios  # noqa: B018  One pass gives both the verdict and the heatmap.
-            self.canvas = Canvas(result)
-        self._ran = controls, base
-        if run := result.run:
+        for comparison in result.comparisons.values():
+            comparison.ratios  # noqa: B018  One pass gives both the verdict and the heatmap.
+        self._latest = _Outcome(latest.canvas if latest and result is last else Canvas(result), controls, base)
+
+    def screen(self, display: Display) -> dict[str, Any]:
+        """Every part of the page that follows a result, all from the latest one."""
+        if not (latest := self._latest):
+            return {}
+        canvas, shown = latest.canvas, [one for one in (self._pinned, latest) if one]
+        captions = [panels.caption(one.canvas.result, one.controls, [each.controls for each in shown]) for one in shown]
+        is_pinned = bool(self._pinned and display.in_pinned and display.tab == "cell")
+        parts = {
+            "picture": picture([one.canvas.at(display) for one in shown], captions, display),
+            "verdict": panels.verdict(canvas.result),
+            "panel": panels.panel(shown[0].canvas if is_pinned else canvas, display) | {"isPinned": is_pinned},
+            "graph": panels.graph(canvas, display),
+            "code": as_python(
+                canvas.result,
+                latest.controls.device.replace("wgpu:#0", "wgpu"),
+                is_edit=latest.controls.route in self.own.edits,
+                expression=expression_source(latest.base, latest.controls.node_dtypes),
+            ),
+        }
+        self._shown = latest
+        if run := canvas.result.run:
             self._also_timed[run.call.op, self.own.name_of(run.route)] = run.route
+        return parts
+
+    def discard_unshown(self) -> None:
+        self._latest = self._shown
+
+    @property
+    def canvas(self) -> Canvas | None:
+        return self._shown.canvas if self._shown else None
+
+    def canvas_of_cell(self, display: Display) -> Canvas | None:
+        return self._pinned.canvas if self._pinned and display.in_pinned else self.canvas
 
     @property
     def _run(self) -> Run | None:
@@ -159,29 +215,17 @@ class Session:
         return self.canvas.result if self.canvas else None
 
     def pin(self, pinned: bool) -> None:
-        self.pinned = (self.pinned or self.canvas) if pinned else None
-
-    def picture(self, display: Display) -> dict[str, Any]:
-        return picture([canvas.at(display) for canvas in (self.pinned, self.canvas) if canvas], display)
+        self._pinned = (self._pinned or self._shown) if pinned else None
 
     def source(self, controls: Controls, problem: str) -> dict[str, Any]:
         return self.own.source(controls.route, self._run, problem)
-
-    def python(self) -> str:
-        assert self.canvas and self._ran
-        controls, base = self._ran
-        return as_python(
-            self.canvas.result,
-            controls.device.replace("wgpu:#0", "wgpu"),
-            is_edit=controls.route in self.own.edits,
-            expression=expression_source(base, controls.node_dtypes),
-        )
 
     def options(self) -> dict[str, Any]:
         groups: dict[str, list[str]] = {}
         for name, (title, _) in example_menu(self._given, self.op).items():
             groups.setdefault(title, []).append(name)
-        return control_options(self.op) | {"examples": list(groups.items()), "comparesArrays": self.compares_arrays}
+        examples = {"examples": list(groups.items()), "opened": self.example}
+        return control_options(self.op) | examples | {"comparesArrays": self.compares_arrays}
 
     def routes(self, controls: Controls) -> list[dict[str, Any]]:
         """The routes for the case on screen, on the selected device. Listing them builds each plan, so it is kept."""
@@ -210,9 +254,9 @@ class Session:
         return last if last and self._to_profile() == (last.call, last.device, last.tolerance) else None
 
     def _to_profile(self) -> tuple[Call, Device, ToleranceSpec] | None:
-        if not (self.canvas and self._ran and (run := self._run)):
+        if not (self._shown and (run := self._run)):
             return None
-        return run.call, find_device(self._ran[0].device), self.canvas.result.tolerance
+        return run.call, find_device(self._shown.controls.device), self._shown.canvas.result.tolerance
 
     def measure(self, with_map: bool) -> None:
         """With `with_map` it sweeps around the case, and keeps a profile that is current."""

@@ -4,10 +4,7 @@ const fullDeviceName = (name) => (name === "wgpu" ? "wgpu:#0" : name);
 
 function field(name, label, control, grow = 1) {
   control.setAttribute("aria-label", label);
-  control.dataset.key = name;
-  // JupyterLab swallows Enter before a text box can turn it into a change.
-  control.addEventListener("keydown", (event) => event.key === "Enter" && control.dispatchEvent(new Event("change")));
-  return h("label.field", { "data-field": name, style: `flex-grow:${grow}` }, h("span", label), control);
+  return h("label.field", { "data-field": name, "data-key": name, style: `flex-grow:${grow}` }, h("span", label), control);
 }
 
 /** The best match comes first. A call matches none. */
@@ -34,7 +31,7 @@ function opSearch(state) {
     input.setAttribute("aria-expanded", "false");
   };
   const pick = (name) => {
-    input.value = name;
+    Object.assign(input, { value: name, isInUse: false });
     close();
     state.set({ op: name });
   };
@@ -51,18 +48,21 @@ function opSearch(state) {
     draw();
   };
   input.onclick = () => list.hidden && (input.select(), search(""));
-  input.oninput = () => search(input.value);
-  input.onblur = () => (close(), (input.value = state.get("op")));
+  const pickTyped = () => pick((!list.hidden && matches[active]?.[0]) || input.value.trim() || state.get("op"));
+  const giveUp = () => (close(), Object.assign(input, { value: state.get("op"), isInUse: false }));
+  input.oninput = () => ((input.isInUse = true), search(input.value));
+  input.onblur = () => (input.isInUse && matches[0]?.[0] === input.value ? pick(input.value) : giveUp());
   input.onkeydown = (event) => {
     const move = { ArrowDown: 1, ArrowUp: -1 }[event.key];
     if (move && list.hidden) search("");
     else if (move) (active = Math.max(0, Math.min(matches.length - 1, active + move))), draw();
-    else if (event.key === "Enter") pick((!list.hidden && matches[active]?.[0]) || input.value);
-    else if (event.key === "Escape") close();
+    else if (event.key === "Enter") pickTyped();
+    else if (event.key === "Escape") giveUp();
+    else if (event.key === "Tab" && input.isInUse) return pickTyped();
     else return;
     event.preventDefault();
   };
-  state.watch("op", () => (input.value = state.get("op")));
+  state.watch("op", () => showValue(input, state.get("op")));
   const wrapper = field("op", "Op (type to search)", input, 15);
   input.title = "An op, or a call such as softmax(r(3, 4))";
   wrapper.append(list);
@@ -78,13 +78,13 @@ function attributeField(state, { name, kind, default: fallback, choices }) {
   const text = (given) => (Array.isArray(given) ? given.join(", ") : String(given ?? ""));
   let control;
   if (kind === "flag") {
-    control = h("input", { type: "checkbox", checked: Boolean(Number(value ?? fallback)), onchange: () => set(+control.checked) });
+    control = h("input", { type: "checkbox", checked: Boolean(Number(value ?? fallback)), onchange: ({ target }) => set(+target.checked) });
   } else if (choices.length) {
-    control = h("select", { onchange: () => set(control.value) }, optionsOf(choices));
+    control = h("select", { onchange: ({ target }) => set(target.value) }, optionsOf(choices));
     choose(control, text(value ?? fallback));
   } else {
     const placeholder = text(fallback) || (name === "axes" ? "all" : "");
-    control = h("input", { value: text(value), placeholder, onchange: () => set(control.value.trim()) });
+    control = textBox(set, { value: text(value), placeholder });
   }
   const wrapper = field(`attrs.${name}`, name, control, 0);
   wrapper.classList.add(kind === "flag" ? "os-flag" : "os-attribute");
@@ -96,26 +96,26 @@ const optionsOf = (names) => names.map((name) => option(name));
 /** A select bound to a trait; "" stands for None. `choices` makes its options from the trait `source`. */
 function traitSelect(state, trait, choices, shown = (value) => value ?? "", source = "_options") {
   const node = h("select", { onchange: () => state.set({ [trait]: node.value || null }) });
-  state.watch(`${trait} ${source}`, () => choose(fill(node, choices(state.get(source))), shown(state.get(trait))));
+  state.watch(`${trait} ${source}`, () => choose(refill(node, choices(state.get(source))), shown(state.get(trait))));
   return node;
 }
 
 function shapeField(state) {
-  const input = h("input", { spellcheck: "false", onchange: () => state.set({ shape: input.value }) });
+  const input = textBox((shape) => state.set({ shape }));
   const text = (value) => (Array.isArray(value) ? value.map(text).join(Array.isArray(value[0]) ? "; " : "x") || "scalar" : String(value));
   const wrapper = field("shape", "Shape", input);
-  state.watch("shape", () => {
-    input.value = text(state.get("shape"));
-    wrapper.style.flexGrow = Math.min(32, Math.max(13, input.value.length * 1.1));
-  });
+  state.watch("shape", () => showValue(input, text(state.get("shape"))));
+  // Only an example or an op resizes it. Else the next control would move away from a click that ends the typing.
+  state.watch("_options", () => (wrapper.style.flexGrow = Math.min(32, Math.max(13, text(state.get("shape")).length * 1.1))));
   return wrapper;
 }
 
 function caseRow(state) {
-  const seed = h("input", { type: "number", min: 0, onchange: () => state.set({ seed: Math.max(0, Math.trunc(+seed.value) || 0) }) });
-  state.watch("seed", () => (seed.value = state.get("seed")));
-  const example = traitSelect(state, "example", ({ examples }) => [
-    option("", "–", { disabled: true }),
+  const setSeed = (text) => (state.set({ seed: Math.min(2 ** 32, Math.max(0, Math.trunc(+text) || 0)) }), showValue(seed, state.get("seed")));
+  const seed = textBox(setSeed, { type: "number", min: 0 });
+  state.watch("seed", () => showValue(seed, state.get("seed")));
+  const example = traitSelect(state, "example", ({ examples, opened }) => [
+    option("", opened ? `Changed: ${opened}` : "–", { disabled: true, hidden: true }),
     examples.map(([label, names]) => h("optgroup", { label }, optionsOf(names))),
   ]);
   return h(
@@ -161,7 +161,9 @@ function runRow(state, attributes) {
     inplace.checked = state.get("inplace");
     inplaceField.hidden = !state.get("_options").inplace && !inplace.checked;
   });
-  return h(".row.second", field("device", "Device", device, 0), field("route", "Route", route, 0), field("tolerance", "Tolerance", tolerance, 0), inplaceField, attributes);
+  const notice = h(".notice", { role: "status" });
+  state.watch("_notice", () => (fill(notice, state.get("_notice")).title = state.get("_notice")));
+  return h(".row.second", field("device", "Device", device, 0), field("route", "Route", route, 0), field("tolerance", "Tolerance", tolerance, 0), inplaceField, attributes, notice);
 }
 
 function showProblem(state, root) {
@@ -184,13 +186,9 @@ function controls(state) {
   const attributes = h(".attributes");
   const root = h(".controls", caseRow(state), runRow(state, attributes));
   root.classList.toggle("os-arrays", state.get("_options").comparesArrays);
-  // Rebuilding waits a moment, so that Tab has reached the next box before its focus is restored.
-  state.watch("attrs _options", () =>
-    setTimeout(() => {
-      refill(attributes, state.get("_options").attributes.map((one) => attributeField(state, one)));
-      showProblem(state, root);
-    }),
-  );
-  state.watch("_problem", () => showProblem(state, root));
+  state.watch("attrs _options _problem", () => {
+    refill(attributes, state.get("_options").attributes.map((one) => attributeField(state, one)));
+    showProblem(state, root);
+  });
   return root;
 }

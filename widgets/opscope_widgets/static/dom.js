@@ -14,24 +14,78 @@ function h(spec, ...rest) {
   return fill(node, ...rest);
 }
 
+/** Handlers are looked up at each event, so that `refill` can replace them. */
 function setAttributes(node, attributes) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (name.startsWith("on")) node.addEventListener(name.slice(2), value);
-    else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
+    if (name.startsWith("on")) {
+      (node.handlers ??= {})[name] = value;
+      node.addEventListener(name.slice(2), handle);
+    } else if (value !== false && value != null) node.setAttribute(name, value === true ? "" : value);
   }
   return node;
 }
 
+const handle = (event) => event.currentTarget.handlers[`on${event.type}`]?.(event);
+const flattened = (children) => children.flat(3).filter((child) => child || child === 0);
+
 function fill(node, ...children) {
-  node.replaceChildren(...children.flat(3).filter((child) => child || child === 0));
+  node.replaceChildren(...flattened(children));
   return node;
 }
 
-/** Replaces a node's contents, and gives the focus back to the element with the same data-key. */
+/**
+ * As `fill`, but an element with the same tag and data-key is updated and not replaced. So it keeps its focus, its
+ * typing, its open menu and a click that has begun. A handler must reach its element through the event.
+ */
 function refill(node, ...children) {
-  const key = node.contains(document.activeElement) && document.activeElement.dataset.key;
-  fill(node, ...children);
-  if (key) [...node.querySelectorAll("[data-key]")].find((one) => one.dataset.key === key)?.focus();
+  const spare = new Map();
+  for (const old of node.childNodes) spare.get(identity(old))?.push(old) ?? spare.set(identity(old), [old]);
+  const wanted = flattened(children).map((child) => {
+    const fresh = child instanceof Node ? child : new Text(child);
+    const old = spare.get(identity(fresh))?.shift();
+    return old ? update(old, fresh) : fresh;
+  });
+  for (const unused of [...spare.values()].flat()) unused.remove();
+  let next = node.firstChild;
+  for (const child of wanted) {
+    if (child === next) next = next.nextSibling;
+    else node.insertBefore(child, next);
+  }
+  return node;
+}
+
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? node.classList?.[0]}`;
+
+function update(old, fresh) {
+  if (old === fresh) return old;
+  if (old instanceof Text) return old.data === fresh.data ? old : Object.assign(old, { data: fresh.data });
+  const { value, checked } = fresh;
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+  for (const { name, value: text } of fresh.attributes) if (old.getAttribute(name) !== text) old.setAttribute(name, text);
+  setAttributes(Object.assign(old, { handlers: {} }), fresh.handlers ?? {});
+  refill(old, [...fresh.childNodes]);
+  if (old instanceof HTMLInputElement) old.checked = checked;
+  if (old instanceof HTMLInputElement || old instanceof HTMLSelectElement) showValue(old, value);
+  return old;
+}
+
+/** A box that hands its text to `commit` on Enter, or when it is left. */
+function textBox(commit, { onkeydown, ...attributes } = {}) {
+  const finish = ({ target }) => target.isInUse && ((target.isInUse = false), commit(target.value.trim()));
+  return h("input", {
+    spellcheck: "false", autocomplete: "off", ...attributes, onchange: finish, onblur: finish,
+    oninput: ({ target }) => (target.isInUse = true),
+    // JupyterLab swallows Enter before a text box can turn it into a change.
+    onkeydown: (event) => (["Enter", "ArrowUp", "ArrowDown"].includes(event.key) && finish(event), onkeydown?.(event)),
+  });
+}
+
+/** It never overwrites what is being typed, and a text that Tab has selected stays selected. */
+function showValue(control, value) {
+  if (control.isInUse || control.value === String(value)) return;
+  const isSelected = control === document.activeElement && control.selectionEnd - control.selectionStart === control.value.length;
+  control.value = value;
+  if (isSelected) control.select();
 }
 
 function option(value, label = value, more = {}) {
@@ -60,33 +114,12 @@ const copied = async (text) => navigator.clipboard?.writeText(text).then(() => t
 
 const count = (number) => number.toLocaleString("en-US");
 
-/** The model, with listeners that are removed when the view goes. */
-function connect(model) {
-  const removals = [];
-  return {
-    get: (name) => model.get(name),
-    set(changes) {
-      for (const [name, value] of Object.entries(changes)) model.set(name, value);
-      model.save_changes();
-    },
-    ask: (action, details) => model.send({ do: action, ...details }),
-    watch(names, listener) {
-      for (const event of names.split(" ").map((name) => `change:${name}`)) {
-        model.on(event, listener);
-        removals.push(() => model.off(event, listener));
-      }
-      listener();
-    },
-    onClose: (removal) => removals.push(removal),
-    close: () => removals.forEach((removal) => removal()),
-  };
-}
-
 /** A widget's outer element. It keeps JupyterLab's shortcuts and MathJax out, and follows the theme. */
-function themedRoot(kind, state, onTheme = () => {}) {
-  const root = h(`.root.${kind}`, { "data-lm-suppress-shortcuts": "true" });
+function themedRoot(kind, state, children, onTheme = () => {}) {
+  const lost = h("p.lost", { role: "alert" }, "This widget has lost its kernel, so it shows its last state. Run the cell again to use it.");
+  const root = h(`.root.${kind}`, { "data-lm-suppress-shortcuts": "true" }, lost, children);
   root.classList.add("tex2jax_ignore", "mathjax_ignore");
-  const update = () => {
+  const followTheme = () => {
     const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
     const dark = jpThemeLight === "false" || /dark/.test(vscodeThemeKind ?? document.documentElement.getAttribute("theme"));
     const theme = dark ? "dark" : "light";
@@ -96,9 +129,10 @@ function themedRoot(kind, state, onTheme = () => {}) {
     // JupyterLab announces a theme a moment before its colours apply.
     if (isChange) [0, 200, 1000].forEach((delay) => setTimeout(onTheme, delay));
   };
-  const observer = new MutationObserver(update);
+  const observer = new MutationObserver(followTheme);
   observer.observe(document.body, { attributes: true });
   state.onClose(() => observer.disconnect());
-  update();
+  followTheme();
+  state.watch("answers", () => root.setAttribute("aria-busy", String(state.isWaiting())));
   return root;
 }

@@ -68,41 +68,33 @@ function formatRow(row, view, state) {
 }
 
 function numberBox(state) {
-  let sent = null;
-  const send = () => input.value !== sent && state.ask("type", { text: (sent = input.value) });
-  const input = h("input", {
-    "aria-label": "Number", spellcheck: "false", autocomplete: "off", placeholder: "0.1, 1/3, 2^-149, inf", onchange: send,
-    onkeydown(event) {
-      const by = { ArrowUp: 1, ArrowDown: -1 }[event.key];
-      if (!by && event.key !== "Enter") return;
-      event.preventDefault();
-      send();
-      if (by) state.ask("step", { by });
-    },
-  });
-  const showText = () => (input.value = sent = state.get("_view").text);
-  return { input, showText };
+  const onkeydown = (event) => {
+    const by = { ArrowUp: 1, ArrowDown: -1 }[event.key];
+    if (by) event.preventDefault(), state.ask("step", { by });
+  };
+  const input = textBox((text) => state.ask("type", { text }), { "aria-label": "Number", placeholder: "0.1, 1/3, 2^-149, inf", onkeydown });
+  // A text that was refused stays, to be mended.
+  state.watch("_view answers", () => state.isWaiting() || state.get("_problem") || showValue(input, state.get("_view").text));
+  return input;
 }
 
 function render({ model, el }) {
   const state = connect(model);
   const stop = { bit: 64 };
-  const { input, showText } = numberBox(state);
+  const input = numberBox(state);
   const steppers = [["Previous", -1], ["Next", 1]].map(([name, by]) => h("button", { title: `The ${name.toLowerCase()} value of this format`, onclick: () => state.ask("step", { by }) }, name));
   const select = h("select", { "aria-label": "Format", onchange: () => state.ask("select", { dtype: select.value }) });
   const [landmarks, problem, word, equation] = [h(".landmarks"), h("p.bad", { role: "alert" }), h(".word", { role: "group", "aria-label": "Bits" }), h(".equation")];
   const [line, story, rows] = [h(".numberline", { role: "group", "aria-label": "Neighbours" }), h("p.story", { role: "status" }), h("tbody")];
-  const jump = (text) => (showText(), state.ask("type", { text }));
 
   state.watch("_view", () => {
     const view = state.get("_view");
-    showText();
-    fill(select, view.rows.map((row) => option(row.name))).value = view.dtype;
+    refill(select, view.rows.map((row) => option(row.name))).value = view.dtype;
     steppers.forEach((button, index) => button.setAttribute("aria-disabled", String(!view.can_step[index])));
-    refill(landmarks, view.landmarks.map(([name, text]) => h("button", { "data-key": name, "aria-pressed": String(text === view.text), onclick: () => jump(text) }, name)));
+    refill(landmarks, view.landmarks.map(([name, text]) => h("button", { "data-key": name, "aria-pressed": String(text === view.text), onclick: () => state.ask("type", { text }) }, name)));
     refill(word, bitButtons(view, state, stop));
     fill(equation, product(view));
-    fill(line, view.line && numberLine(view.line, state));
+    refill(line, view.line && numberLine(view.line, state));
     line.classList.toggle("os-crowded", Boolean(view.line?.points.some((point) => point.label.length > 8)));
     fill(story, raised(view.story));
     refill(rows, view.rows.map((row) => formatRow(row, view, state)));
@@ -113,10 +105,11 @@ function render({ model, el }) {
   });
 
   const titles = [h("th", "format"), h("th.sign", "±"), h("th.exponent", "exponent"), h("th.mantissa", "mantissa"), ["stored", "error", "spacing", "kind"].map((name) => h("th", name))];
-  el.append(fill(themedRoot("floats", state),
+  el.append(themedRoot("floats", state, [
     h(".entry", h("label.typed", h("span", "Number"), input), h("label", h("span", "Format"), select), steppers, landmarks, problem),
     h(".detail", word, equation, line, story),
-    h(".formats", h("table", h("thead", h("tr", titles)), rows))));
+    h(".formats", h("table", h("thead", h("tr", titles)), rows)),
+  ]));
   return state.close;
 }
 

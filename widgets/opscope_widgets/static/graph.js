@@ -8,7 +8,7 @@ function levelStyle(table, level) {
 function dtypeMenu(state, node, dtypes) {
   const { [node.label]: own, ...others } = state.get("node_dtypes");
   const given = Object.hasOwn(state.get("node_dtypes"), node.label);
-  const onchange = () => state.set({ node_dtypes: menu.value ? { ...others, [node.label]: menu.value } : others });
+  const onchange = ({ target }) => state.set({ node_dtypes: target.value ? { ...others, [node.label]: target.value } : others });
   const menu = h(
     "select",
     { "aria-label": "Node dtype", title: "Compute this node in another dtype", "data-key": "node dtype", onchange },
@@ -96,10 +96,8 @@ function graphPanel(state, theme) {
       return [scroller, key].forEach((part) => fill(part));
     }
     const colours = state.get("_style").palette[theme()];
-    const { scrollLeft, scrollTop } = scroller;
     refill(heading, graphHeading(state, graph));
     refill(scroller, graphDrawing(state, graph, colourTable(colours, graph.legend.ramps)));
-    scroller.scrollTo(scrollLeft, scrollTop);
     fill(key, legend(graph.legend, colours, []));
     reveal(graph);
   }

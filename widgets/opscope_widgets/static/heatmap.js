@@ -40,9 +40,8 @@ function tickStep(span, most) {
 }
 
 class Heatmap {
-  constructor(state) {
-    this.state = state;
-    this.waiting = [];
+  constructor(state, isPinned) {
+    Object.assign(this, { state, isPinned, waiting: [] });
     this.canvas = h("canvas", { tabindex: 0, role: "img" });
     this.tip = h(".tip", { hidden: true });
     this.caption = h(".mapcaption");
@@ -58,9 +57,12 @@ class Heatmap {
     this.canvas.onkeydown = (event) => this.onKey(event);
   }
 
-  show(map, table, look) {
+  /** `asked` has the cell and the window that the picture was made for. The user may have moved on since. */
+  show(map, table, look, asked) {
+    const isBehind = (name) => isSame(this.map?.plane, map.plane) && !isSame(asked[name], this.state.get(name));
+    if (isBehind("cell")) map.selected = this.map.selected;
+    if (!this.drag && !isBehind("window")) this.window = map.window;
     Object.assign(this, { map, table, look });
-    if (!this.drag && !this.sending) this.window = map.window;
     this.canvas.setAttribute("aria-label", `Heatmap of ${map.title}. Arrow keys select a cell; plus and minus zoom.`);
     if (!map.empty) {
       [this.image.height, this.image.width] = map.size;
@@ -262,7 +264,11 @@ class Heatmap {
   }
 
   select(i) {
-    if (i >= 0 && this.map.selectable) this.state.set({ cell: this.map.cells[i], tab: "cell" });
+    if (i < 0 || !this.map.selectable) return;
+    const { window: [top, left], step, size } = this.map;
+    this.map.selected = [top + Math.floor(i / size[1]) * step[0], left + (i % size[1]) * step[1]];
+    this.state.set({ cell: this.map.cells[i], _in_pinned: this.isPinned, tab: "cell" });
+    this.paint();
   }
 
   onWheel(event) {
@@ -282,17 +288,14 @@ class Heatmap {
     this.moveTo(row - ((row - top) * rows) / (bottom - top), column - ((column - left) * columns) / (right - left), rows, columns);
   }
 
-  /** Redraws at once from the cells at hand, and asks the kernel for the window's own a moment later. */
+  /** Redraws at once from the cells at hand, and asks the kernel for the window's own. */
   moveTo(top, left, rows, columns) {
     [rows, columns] = [Math.min(rows, this.map.plane[0]), Math.min(columns, this.map.plane[1])];
     top = Math.max(0, Math.min(Math.round(top), this.map.plane[0] - rows));
     left = Math.max(0, Math.min(Math.round(left), this.map.plane[1] - columns));
     this.window = [top, left, top + rows, left + columns];
     this.paint();
-    this.sending ??= setTimeout(() => {
-      this.sending = null;
-      this.state.set({ window: this.window });
-    }, 60);
+    this.state.set({ window: this.window });
   }
 
   /** Moves the selection, or the window where that cannot move. */
@@ -303,9 +306,7 @@ class Heatmap {
     const from = map.selected && this.entry(map.selected) >= 0 ? map.selected : [top, left];
     const next = from.map((at, axis) => at + move[axis] * map.step[axis]);
     if (this.entry(next) >= 0 && map.selectable && !pans) {
-      map.selected = next;
       this.select(this.entry(next));
-      this.paint();
     } else {
       const [rows, columns] = [bottom - top, right - left];
       this.moveTo(top + move[0] * Math.ceil(rows / 4), left + move[1] * Math.ceil(columns / 4), rows, columns);

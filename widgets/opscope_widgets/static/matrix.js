@@ -89,7 +89,7 @@ function render({ model, el }) {
   state.watch("problem", () => fill(problem, state.get("problem")));
   const gone = changes?.gone > 0 && h("span.muted", `${count(changes.gone)} cells of the older report are not in this one.`);
   const table = h("table", h("thead", h("tr", h("td.corner", { rowspan: 2 }), titles), h("tr", columns)), body);
-  el.append(fill(themedRoot("matrix", state), h(".matrix-bar", search, chips, gone), h(".matrix-grid", table), readout, problem));
+  el.append(themedRoot("matrix", state, [h(".matrix-bar", search, chips, gone), h(".matrix-grid", table), readout, problem]));
   return state.close;
 }
 

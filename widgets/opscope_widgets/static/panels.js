@@ -59,11 +59,11 @@ function followsTable({ rows, done }) {
   );
 }
 
-function cellPanel(state, { empty, position, fails, cause, rows, bits, split, feeds, growth }) {
+function cellPanel(state, { empty, isPinned, position, fails, cause, rows, bits, split, feeds, growth }) {
   if (empty) return h("p.muted", "The output has no cells.");
   const part = ({ label, text, share }) => h(".part", h("span", label), h(".meter", h("i", { style: `width:${share * 100}%` })), h("code", text));
   return [
-    h("header", h("h4", position ? `Cell ${position}` : "The value"), h(fails ? "span.bad" : "span.good", fails ? "over tolerance" : "within tolerance")),
+    h("header", h("h4", position ? `Cell ${position}` : "The value", isPinned && " of the pinned result"), h(fails ? "span.bad" : "span.good", fails ? "over tolerance" : "within tolerance")),
     cause && h("p.note", `With other cells, its error fits a bug: ${causeName(cause)}.`),
     h(".facts", rows.map(([name, value]) => [h("span.muted", name), h("code", value)])),
     followsTable(state.get("_follows")),
@@ -79,10 +79,10 @@ function errorsPanel(_, contents) {
 }
 
 function tolerancePanel(state, { current, derivation, power, worstCase, presets }) {
-  const stated = isObject(state.get("tolerance")) ? state.get("tolerance") : {};
+  const stated = () => (isObject(state.get("tolerance")) ? state.get("tolerance") : {});
   const box = (part) => {
-    const onchange = (event) => state.set({ tolerance: { ...(isObject(state.get("tolerance")) && state.get("tolerance")), [part]: event.target.value.trim() } });
-    return field(part, part, h("input", { value: stated[part] || "", placeholder: "0", onchange }));
+    const commit = (text) => state.set({ tolerance: { ...stated(), [part]: text } });
+    return field(part, part, textBox(commit, { value: stated()[part] || "", placeholder: "0" }));
   };
   const row = ({ name, rule, passed, outcome, power }) =>
     h(
@@ -93,10 +93,11 @@ function tolerancePanel(state, { current, derivation, power, worstCase, presets 
       h("td", power),
     );
   return [
-    h("p", `Judged by ${current}. `, h("span.muted", derivation)),
-    h("p", h("b", `Power: ${power}. `), h("span.muted", "That is the smallest error of scale, in every cell alike, that takes a cell over it here.", worstCase && ` The worst-case bound of the sum would give ${worstCase}.`)),
     h("section", h("h5", "Your own: abs + rel × |expected| + ulp × spacing"), h(".row", ["abs", "rel", "ulp"].map(box))),
     h("table", h("tr", h("th", "Preset"), h("th", "This result"), h("th", "Power")), presets.map(row)),
+    // These change their height, so they stand below what is clicked.
+    h("p", `Judged by ${current}. `, h("span.muted", derivation)),
+    h("p", h("b", `Power: ${power}. `), h("span.muted", "That is the smallest error of scale, in every cell alike, that takes a cell over it here.", worstCase && ` The worst-case bound of the sum would give ${worstCase}.`)),
   ];
 }
 
@@ -105,6 +106,7 @@ function routesPanel(state) {
   return routes.map(({ route, eligible, reason, chosen, pitfall }) =>
     h(
       eligible ? "p.route" : "p.route.muted",
+      { "data-key": route },
       eligible ? h("button.link", { "data-key": route, onclick: () => state.set({ route }) }, route) : h("b", route),
       chosen && h("span.tag", "auto"),
       pitfall && h("span.tag.bad", "pitfall"),
@@ -114,13 +116,12 @@ function routesPanel(state) {
 }
 
 function codePanel(state) {
-  const source = h("pre", state.get("_code"));
   const copy = async ({ target }) => {
     if (await copied(state.get("_code"))) return fill(target, "Copied");
-    getSelection().selectAllChildren(source);
+    getSelection().selectAllChildren(target.nextSibling);
     fill(target, "Selected: press Ctrl+C");
   };
-  return [h("button.primary", { onclick: copy }, "Copy as Python"), source];
+  return [h("button.primary", { onclick: copy }, "Copy as Python"), h("pre", state.get("_code"))];
 }
 
 const PANELS = {
@@ -151,7 +152,7 @@ function panels(state, graph) {
   const body = h(".panel", { role: "tabpanel", tabindex: 0 });
   const source = new SourcePanel(state).node;
   const speed = names.includes("speed") && speedPanel(state);
-  state.watch("tab _panel _follows _routes _code finding", () => {
+  state.watch("tab _panel _follows _routes _code finding tolerance", () => {
     const [tab, contents] = [state.get("tab"), state.get("_panel")];
     tabs.forEach((button, i) => {
       button.setAttribute("aria-selected", String(names[i] === tab));

@@ -157,7 +157,7 @@ class SourcePanel {
     if (isCurrent || isOther || isNewSource) editor.mark(isCurrent ? this.marks().filter((mark) => mark.part === part?.id) : []);
     if (cards.isCurrent !== isCurrent) {
       const card = (one) => lineCard(one, { isCurrent, onLine: (line) => this.goTo(one.part, line), onFix: () => this.applyFix(one) });
-      fill(cards, source.findings.map(card)).isCurrent = isCurrent;
+      refill(cards, source.findings.map(card)).isCurrent = isCurrent;
     }
     this.frame.hidden = this.toolbar.hidden = !part || (!text && source.language === "python");
     this.find.hidden = !source.canLocate;
@@ -168,7 +168,7 @@ class SourcePanel {
     versions[0].parentNode.hidden = !source.copy && !source.parts.some(this.isChanged);
     versions.forEach((button, i) => button.setAttribute("aria-pressed", String(onOriginal === (i === 0))));
     picker.hidden = source.parts.length < 2;
-    fill(picker, source.parts.map((one) => option(one.id, this.isChanged(one) ? `${one.label} •` : one.label))).value = part?.id;
+    refill(picker, source.parts.map((one) => option(one.id, this.isChanged(one) ? `${one.label} •` : one.label))).value = part?.id;
     if (passes.part !== part) fill(passes, part && passList(part, Boolean(passes.querySelector("[open]")))).part = part;
     fill(this.status, this.statusText());
   }

@@ -16,7 +16,7 @@ function speedTable({ routes, others, colours }, handles, open) {
     const tags = [route.chosen && h("span.tag", "auto"), route.pitfall && h("span.tag.bad", "pitfall"), route.clock === "wall" && routes.some((one) => one.clock !== "wall") && h("span.tag.muted", "wall clock")];
     return h(
       "tr.timed",
-      handles(route),
+      { ...handles(route), "data-key": route.route },
       h("td", h(".named", swatch(colours[route.route]), name(route.route), tags, reason(route.reason))),
       h("td", { title: route.spread }, bar),
       h("td.figure", { title: route.spread }, route.time),
@@ -75,7 +75,7 @@ function mapSection(state, { map, busy }) {
 }
 
 function speedPanel(state) {
-  const [words, body, passes] = [h(".headline", { role: "status" }), h(".measured"), h("div")];
+  const [words, body, passes] = [h(".headline", { role: "status" }), h(".measured"), h("div", { "data-key": "passes" })];
   const again = h("button", { onclick: () => state.ask("profile") });
   const node = h(".speed", h("header", words, state.get("_speed_leads") && progressLine(state), again), body);
 

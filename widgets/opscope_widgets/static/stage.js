@@ -10,8 +10,8 @@ function toggle(state, trait, label, title) {
 function axisPickers(state, map) {
   if (map.empty || map.longAxes.length < 3) return [];
   const picker = (label, place) => {
-    const onchange = () => {
-      const [axis, axes] = [+select.value, [...map.axes]];
+    const onchange = ({ target }) => {
+      const [axis, axes] = [+target.value, [...map.axes]];
       if (axes[1 - place] === axis) axes[1 - place] = axes[place];
       axes[place] = axis;
       state.set({ axes, window: null });
@@ -23,13 +23,14 @@ function axisPickers(state, map) {
   const slicer = (axis) => {
     const at = state.get("slices")[axis] ?? -1;
     const text = (value) => (value < 0 ? "worst" : value);
-    const shown = h("output", text(at));
     const slider = h("input", {
-      type: "range", min: -1, max: map.shape[axis] - 1, value: at, "aria-label": `Slice of axis ${axis}`, "data-key": `slice${axis}`,
-      oninput: () => fill(shown, text(+slider.value)),
-      onchange: () => state.set({ slices: { ...state.get("slices"), [axis]: slider.value < 0 ? null : +slider.value } }),
+      type: "range", min: -1, max: map.shape[axis] - 1, value: at, "aria-label": `Slice of axis ${axis}`,
+      oninput: ({ target }) => {
+        fill(target.nextSibling, text(+target.value));
+        state.set({ slices: { ...state.get("slices"), [axis]: target.value < 0 ? null : +target.value } });
+      },
     });
-    return h("label", `axis ${axis}`, slider, shown);
+    return h("label", { "data-key": `slice${axis}` }, `axis ${axis}`, slider, h("output", text(at)));
   };
   return [picker("Rows", 0), picker("Columns", 1), map.longAxes.filter((axis) => !map.axes.includes(axis)).map(slicer)];
 }
@@ -49,7 +50,7 @@ function toolbar(state, current) {
     const picture = state.get("_picture");
     if (!picture.maps) return;
     for (const one of view.options) one.disabled = Boolean(picture.node) && ["input", "condition"].includes(one.value);
-    fill(tensor, picture.tensors.map(([index, name]) => option(index, name))).value = picture.tensor;
+    refill(tensor, picture.tensors.map(([index, name]) => option(index, name))).value = picture.tensor;
     tensor.hidden = picture.tensors.length < 2;
     workgroups.disabled = !picture.maps.at(-1).hasWorkgroups;
   });
@@ -59,7 +60,7 @@ function toolbar(state, current) {
     h("button", { "aria-label": "Zoom in", title: "Zoom in (+), or click the map and scroll", onclick: () => current.zoom(0.5) }, "+"),
     h("button", { title: "Show everything (0)", onclick: () => state.set({ window: null }) }, "Fit"),
   );
-  const worst = h("button", { title: "Zoom to the worst cell (w)", onclick: () => state.ask("worst") }, "Go to worst");
+  const worst = h("button", { title: "Zoom to the largest error in ULP, and then to the cell furthest over its tolerance (w)", onclick: () => state.ask("worst") }, "Go to worst");
   const pin = toggle(state, "pinned", "Pin", "Keep this result beside the next ones, on one scale");
   return h(".toolbar", view, tensor, h(".spacer"), zoom, worst, workgroups, pin);
 }
@@ -79,7 +80,7 @@ function followSize(state, heatmaps) {
 
 function stage(state, theme) {
   const style = state.get("_style");
-  const heatmaps = [new Heatmap(state), new Heatmap(state)];
+  const heatmaps = [new Heatmap(state, true), new Heatmap(state, false)];
   const current = heatmaps[1];
   const [pickers, key] = [h(".pickers"), h(".legend")];
   const nodeBar = h(".nodebar", { hidden: true });
@@ -103,7 +104,7 @@ function stage(state, theme) {
     heatmaps[0].node.hidden = shown.length < 2;
     heatmaps.slice(-shown.length).forEach((heatmap, i) => {
       fill(heatmap.caption, shown.length > 1 && [h("b", i ? "Now " : "Pinned "), shown[i].caption]).title = shown[i].title;
-      heatmap.show(shown[i], table, { ...picture.legend, marks: style.marks });
+      heatmap.show(shown[i], table, { ...picture.legend, marks: style.marks }, picture.asked);
     });
     addReadouts();
     document.dispatchEvent(new CustomEvent("opscope-painted", { detail: latest }));

@@ -39,8 +39,7 @@ function render({ model, el }) {
   state.watch("selected", draw);
   state.watch("problem", () => fill(problem, state.get("problem")));
   const head = h("thead", h("tr", SHOWN.map((name) => h("th", name.replace("max_ulp", "max ULP")))));
-  const root = themedRoot("results", state);
-  el.append(fill(root, h(".filters", search, filters.map(([, select]) => select)), h(".scroll", h("table", head, body)), tally, problem));
+  el.append(themedRoot("results", state, [h(".filters", search, filters.map(([, select]) => select)), h(".scroll", h("table", head, body)), tally, problem]));
   return state.close;
 }
 

@@ -50,7 +50,7 @@ function render({ model, el }) {
   });
   state.watch("problem", () => fill(problem, state.get("problem")));
   const plot = h(".depth", kernelFigure(figure, "Each op's largest value, and its drift"), area);
-  el.append(fill(themedRoot("trace", state), head, plot, about, h("p.muted", "Click an op to see its heatmap, or use the arrow keys and Enter."), problem));
+  el.append(themedRoot("trace", state, [head, plot, about, h("p.muted", "Click an op to see its heatmap, or use the arrow keys and Enter."), problem]));
   return state.close;
 }
 
