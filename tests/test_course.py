@@ -3,6 +3,7 @@
 import base64
 import errno
 import io
+import json
 import os
 import random
 from pathlib import Path
@@ -10,12 +11,12 @@ from pathlib import Path
 import nbformat
 import pytest
 from bs4 import BeautifulSoup
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 from PIL import Image
 
 from opscope import OpscopeError, bundled
 from opscope.cli import main
-from opscope.cli.course import markdown_notebook, site
+from opscope.cli.course import make_still, markdown_notebook, site
 from opscope.cli.lab import working_folder
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
@@ -34,6 +35,11 @@ def shipped(tmp_path, monkeypatch):
 
 def write(path, text, *code):
     nbformat.write(new_notebook(cells=[new_markdown_cell(text), *map(new_code_cell, code)]), path)
+
+
+def bare(word):
+    """A notebook with no cells, as `opscope lab` writes it."""
+    return json.dumps({"cells": [], "metadata": {"title": word}}, indent=1).encode()
 
 
 def parsed(text):
@@ -62,7 +68,7 @@ def test_the_course_becomes_pages_that_stand_alone(shipped):
     assert set(pages) == {f"out/{folder}{stem}.html" for folder in ("", "solutions/") for stem in ("index", "01-one")}
     lesson = pages["out/01-one.html"]
     assert lesson.select_one(".output_area pre").text.strip() == "<b> 42"
-    assert lesson.select_one("figure img")["src"] == f"data:image/png;base64,{picture}"
+    assert lesson.select_one(".output_area img")["src"] == f"data:image/png;base64,{picture}"
     assert lesson.select_one(".highlight .nb").text == "print"
     assert pages["out/index.html"].li.get_text("|") == "1. One|It adds."
     for name, page in pages.items():
@@ -70,6 +76,28 @@ def test_the_course_becomes_pages_that_stand_alone(shipped):
         assert all((Path(name).parent / link["href"]).is_file() for link in page.select("a"))
         assert ("secret" in page.text) == (name == "out/solutions/01-one.html")
         assert not page.select("a[href*=solutions]")
+
+
+def test_a_still_has_no_widget_or_stderr_and_folds_the_output_that_answers_a_prediction():
+    def cell():
+        outputs = [
+            new_output("stream", name="stdout", text="\r1%\n\r5%\x1b[A\n\r  \x1b[A\r  \r<257>\n"),
+            new_output("stream", name="stderr", text="a warning"),
+            new_output("display_data", {WIDGET: {"model_id": "a"}, "text/plain": "Table()"}),
+            new_output("display_data", {WIDGET: {"model_id": "b"}, "image/png": "AAAA"}),
+            new_output("display_data", {"text/html": '<div>wrong<img alt="a" src="data:image/png;base64,BBBB"></div>'}),
+        ]
+        return new_code_cell(outputs=outputs)
+
+    notebook = make_still(new_notebook(cells=[new_markdown_cell("Text.\n\n## Predict\n\nWhich?"), cell(), cell()]))
+    assert not any(word in nbformat.writes(notebook) for word in (WIDGET, "a warning", "Table", "%"))
+    pictures = [output.data["image/png"] for output in notebook.cells[2].outputs if "image/png" in output.data]
+    assert pictures == ["AAAA", "BBBB"]
+    page = parsed(site("All", {"a": notebook})["a.html"])
+    folded = page.details.extract()
+    for part in (folded, page):
+        assert part.text.count("<257>") == 1 and len(part.select("img")) == 2
+    assert not folded.has_attr("open") and not page.details
 
 
 def test_pages_are_not_written_beside_earlier_solutions(shipped, capsys):
@@ -127,14 +155,22 @@ def test_lab_brings_new_lessons_and_keeps_every_edit(shipped, monkeypatch):
     rng, folder, expected = random.Random(0), Path.cwd() / "opscope-notebooks", {}
     for release in range(20):
         name = f"{rng.randrange(8):02}.ipynb"
-        (shipped / name).write_text(f"release {release}")
-        expected.setdefault(name, f"release {release}".encode())
+        (shipped / name).write_bytes(bare(f"release {release}"))
+        expected.setdefault(name, bare(f"release {release}"))
         assert working_folder() == folder
         assert contents(folder) == expected  # So no solutions, and no nested folder.
         edited = rng.choice(sorted(expected))
         expected[edited] = rng.randbytes(rng.randrange(3))
         (folder / edited).write_bytes(expected[edited])
         monkeypatch.chdir(rng.choice([folder, folder.parent]))
+
+
+def test_a_students_copy_has_no_outputs(shipped):
+    cell = new_code_cell("print('2⁸')", execution_count=1, outputs=[new_output("stream", text="2⁸")])
+    nbformat.write(new_notebook(cells=[new_markdown_cell("# One"), cell]), shipped / "01-one.ipynb")
+    copy = nbformat.read(working_folder() / "01-one.ipynb", 4)
+    nbformat.validate(copy)
+    assert copy.cells[1] == {**cell, "outputs": [], "execution_count": None}
 
 
 def test_lab_finds_its_folder_from_one_below(shipped, monkeypatch):
@@ -150,7 +186,7 @@ def test_lab_finds_its_folder_from_one_below(shipped, monkeypatch):
     [(KeyboardInterrupt("stop"), KeyboardInterrupt, "stop"), (OSError(errno.ENOSPC, "Full"), OpscopeError, ": Full. ")],
 )
 def test_an_interrupted_copy_leaves_no_file_and_the_next_start_mends_it(shipped, monkeypatch, fault, raised, message):
-    (shipped / "start.ipynb").write_text("whole")
+    (shipped / "start.ipynb").write_bytes(bare("whole"))
 
     def fail(_):
         raise fault
@@ -159,12 +195,12 @@ def test_an_interrupted_copy_leaves_no_file_and_the_next_start_mends_it(shipped,
         patch.setattr(os, "fsync", fail)
         working_folder()
     assert not contents(Path("opscope-notebooks"))
-    assert contents(working_folder()) == {"start.ipynb": b"whole"}
+    assert contents(working_folder()) == {"start.ipynb": bare("whole")}
 
 
 @pytest.mark.parametrize("obstacle", ["a file", "no permission"])
 def test_lab_says_when_it_cannot_write(shipped, capsys, obstacle):
-    (shipped / "start.ipynb").write_text("whole")
+    (shipped / "start.ipynb").write_bytes(bare("whole"))
     folder = Path("opscope-notebooks")
     if obstacle == "a file":
         folder.write_text("mine")

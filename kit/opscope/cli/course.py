@@ -5,7 +5,8 @@ import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from itertools import groupby
+from html import escape, unescape
+from itertools import groupby, zip_longest
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -29,8 +30,8 @@ _NEEDS_TORCH = "14-models"
 _MARK = '<meta name="generator" content="opscope course">'
 _IS_PAGE = begins(f".*{re.escape(_MARK)}")
 _WIDGET = "application/vnd.jupyter.widget-view+json"
-_STATIC = ["text/html", "text/markdown", "image/png", "image/jpeg", "image/svg+xml", "text/plain"]
-_STILL = "In the notebook this is a live widget. Run <code>opscope lab</code> to use its controls."
+_IMAGE = r'<img alt="([^"]*)"[^>]* src="data:image/png;base64,([^"]+)"[^>]*>'
+_STILL = "<small>When it runs, this cell shows a live widget. Use <code>opscope lab</code> to try it.</small>"
 
 
 def run_course(arguments: argparse.Namespace) -> int:
@@ -53,7 +54,7 @@ def run_course(arguments: argparse.Namespace) -> int:
             "Remove it, choose another folder, or pass --solutions."
         )
 
-    sites = {destination: site("The opscope course", {path.stem: _executed(path) for path in notebooks})}
+    sites = {destination: site("The opscope course", {path.stem: make_still(executed(path)) for path in notebooks})}
     if solutions:
         pages = {path.stem: markdown_notebook(path.read_text(encoding="utf-8")) for path in solutions}
         sites[apart] = site("Solutions", pages, up="../index.html")
@@ -75,16 +76,21 @@ def _check_destination(folder: Path, sources: Iterable[Path]) -> None:
         raise OpscopeError(f"Cannot write to {folder}: {problem.strerror}. Choose another folder.") from None
 
 
-def _executed(path: Path) -> NotebookNode:
+def executed(path: Path) -> NotebookNode:
     say(f"Running {path.name}")
     try:
         notebook = nbformat.read(path, 4)  # type: ignore[no-untyped-call]
     except (OSError, ValueError, AttributeError, nbformat.ValidationError) as problem:
-        raise OpscopeError(f"Cannot read {path}: {problem}. No page was written; restore that file.") from None
+        raise OpscopeError(f"Cannot read {path}: {problem}. Nothing was written; restore that file.") from None
     # With no folders to search, the kernel is this Python, whatever else is installed as "python3".
     kernel = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     client = NotebookClient(
-        notebook, kernel, timeout=_CELL_SECONDS, store_widget_state=False, extra_arguments=["--log-level=ERROR"]
+        notebook,
+        kernel,
+        timeout=_CELL_SECONDS,
+        store_widget_state=False,
+        record_timing=False,
+        extra_arguments=["--log-level=ERROR"],
     )
 
     def stop_at_error(cell: NotebookNode, cell_index: int, **_: object) -> None:
@@ -100,7 +106,7 @@ def _executed(path: Path) -> NotebookNode:
     except (RuntimeError, TimeoutError) as problem:  # Also a kernel that died, or never started.
         cause = re.sub(r"\x1b\[[\d;]*m", "", str(problem)).strip().partition("\n")[0].rstrip(".")
         raise OpscopeError(
-            f"{path.name} did not run to its end: {cause}. No page was written. Run it in `opscope lab` to see more."
+            f"{path.name} did not run to its end: {cause}. Nothing was written. Run it in `opscope lab` to see more."
         ) from None
 
 
@@ -130,8 +136,9 @@ def _entry(stem: str, body: BeautifulSoup) -> dict[str, str]:
 
 def _body(notebook: NotebookNode, stems: Collection[str]) -> BeautifulSoup:
     for cell in notebook.cells:
-        if "outputs" in cell:
-            cell.outputs = list(_final_outputs(cell.outputs))
+        for output in cell.get("outputs", ()):
+            if "data" in output:
+                output.data = {"text/html": _html(output.data)}
     exporter = HTMLExporter(  # type: ignore[no-untyped-call]
         template_name="basic", exclude_input_prompt=True, exclude_output_prompt=True, exclude_anchor_links=True
     )
@@ -149,25 +156,56 @@ def _body(notebook: NotebookNode, stems: Collection[str]) -> BeautifulSoup:
     return body
 
 
-def _final_outputs(outputs: Sequence[NotebookNode]) -> Iterator[NotebookNode]:
-    """Outputs as they look at the end. A progress bar has overwritten itself by then."""
-    for stream, group in groupby(outputs, key=lambda output: output.get("name")):
-        run = list(group)
-        if stream:
-            run[0].text = re.sub(r"(?m)^.*\r(?!\n)", "", "".join(output.text for output in run))
-            yield from run[:1] if run[0].text.strip() else ()
-        else:
-            for output in run:
-                output.data = _static(output.data)
-            yield from run
+def make_still(notebook: NotebookNode) -> NotebookNode:
+    """Leaves the outputs that show with no kernel or script, and folds away those that answer a prediction."""
+    is_answer = False
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            shown = list(_final(cell.outputs))
+            if is_answer:
+                inside = "".join(map(_html, shown))
+                shown = [
+                    {"text/html": f"<details><summary>Predict first, then see the output</summary>{inside}</details>"}
+                ]
+            cell.outputs = [v4.new_output("display_data", data) for data in shown]  # type: ignore[no-untyped-call]
+        is_answer = cell.cell_type == "markdown" and "## Predict" in cell.source.splitlines()
+    return notebook
 
 
-def _static(data: dict[str, str]) -> dict[str, str]:
-    """Only what shows without a script. A widget becomes the picture that it carries."""
-    shown = {kind: data[kind] for kind in _STATIC if kind in data}
-    if "image/png" in data and (_WIDGET in data or "text/html" not in data):
-        picture = f'<img alt="The cell\'s picture" src="data:image/png;base64,{data["image/png"].strip()}">'
-        shown = {"text/html": picture}
+def _final(outputs: Sequence[NotebookNode]) -> Iterator[dict[str, str]]:
+    """Outputs as they look at the end."""
+    kept = (output for output in outputs if output.get("name") != "stderr")
+    for stream, group in groupby(kept, key=lambda output: output.get("name")):
+        if not stream:
+            yield from (part for output in group for part in _parts(output.data))
+        elif text := _left_on_screen("".join(output.text for output in group)):
+            yield {"text/plain": text}
+
+
+def _left_on_screen(text: str) -> str:
+    """A bar goes back to the start of its line. A bar inside another is drawn a line lower, and goes back up."""
+    return re.sub(r"(?m)^.*\r(?!\n)", "", re.sub(r"\n+\r.*?(\x1b\[A)+", "", text)).rstrip()
+
+
+def _parts(data: dict[str, str]) -> Iterator[dict[str, str]]:
+    """Each picture is an output of its own, which every viewer can show. A widget becomes what it carries."""
+    if "text/html" in data:
+        pieces = re.split(_IMAGE, data["text/html"])
+        for markup, words, picture in zip_longest(pieces[::3], pieces[1::3], pieces[2::3]):
+            if (balanced := BeautifulSoup(markup, "html.parser")).get_text(strip=True):
+                yield {"text/html": str(balanced)}
+            if picture:
+                yield {"image/png": picture, "text/plain": unescape(words)}
+    elif "image/png" in data:
+        yield {"image/png": data["image/png"].strip(), "text/plain": data.get("text/plain", "")}
+    elif "text/plain" in data and _WIDGET not in data:
+        yield {"text/plain": data["text/plain"]}
     if _WIDGET in data:
-        shown = {"text/html": f"<figure>{shown.get('text/html', '')}<figcaption>{_STILL}</figcaption></figure>"}
-    return shown or {"text/plain": ""}
+        yield {"text/html": _STILL}
+
+
+def _html(data: dict[str, str]) -> str:
+    words = escape(data.get("text/plain", ""))
+    if "image/png" in data:
+        return f'<img alt="{words}" src="data:image/png;base64,{data["image/png"]}">'
+    return data.get("text/html", f"<pre>{words}</pre>")

@@ -1,6 +1,7 @@
 """`opscope lab`."""
 
 import argparse
+import json
 import os
 from pathlib import Path
 
@@ -9,6 +10,15 @@ from ..errors import OpscopeError
 from ..files import write_atomically
 
 _FOLDER = "opscope-notebooks"
+
+
+def _without_outputs(path: Path) -> bytes:
+    """The saved outputs are for readers. A student makes their own."""
+    notebook = json.loads(path.read_bytes())
+    for cell in notebook["cells"]:
+        if cell["cell_type"] == "code":
+            cell.update(outputs=[], execution_count=None)
+    return json.dumps(notebook, indent=1, ensure_ascii=False).encode()
 
 
 def working_folder() -> Path:
@@ -22,8 +32,8 @@ def working_folder() -> Path:
         folder.mkdir(exist_ok=True)
         for notebook in sorted(source.glob("*.ipynb")):
             if not os.path.lexists(folder / notebook.name):  # A broken link is the user's too.
-                write_atomically(folder / notebook.name, notebook.read_bytes(), lambda _: False)
-    except (OSError, OpscopeError) as problem:
+                write_atomically(folder / notebook.name, _without_outputs(notebook), lambda _: False)
+    except (OSError, ValueError, OpscopeError) as problem:
         cause = getattr(problem.__context__ if isinstance(problem, OpscopeError) else problem, "strerror", None)
         raise OpscopeError(
             f"Cannot copy the notebooks to {_FOLDER}: {cause or problem}. Your own copies are unchanged. "

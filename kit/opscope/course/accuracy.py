@@ -4,23 +4,31 @@ import math
 import statistics
 from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from ..tensors import Array
-from .checking import exercise, expect
+from .checking import NUMBER, NUMBERS, TRUTH, Form, exercise, expect, is_numeric
+
+_PAIR = Form(
+    "two arrays, as in `return elements, scales`",
+    lambda value: isinstance(value, tuple | list) and len(value) == 2 and all(map(is_numeric, value)),
+)
 
 
 # Lesson 5 gives float64 inputs, so that a wider format is no way out.
 def _agrees(answer: Any, reference: Callable[[list[float]], float], *samples: list[float]) -> None:
     for values in samples:
-        exact, given = reference(values), float(answer(np.array(values, np.float64)))
+        result = answer(np.array(values, np.float64))
+        expect(np.asarray(result).itemsize <= 8, "A format wider than float64 only moves the limit. Mend the formula.")
+        exact, given = reference(values), float(result)
         expect(math.isclose(given, exact, rel_tol=1e-9), f"For {values} you gave {given:.12g}, not {exact:.12g}.")
 
 
-@exercise("5.1", "Shift the scores as softmax does. Here the shift does not cancel: what undoes it?")
+@exercise("5.1", "Shift the scores as softmax does. Here the shift does not cancel: what undoes it?", returns=NUMBER)
 def _log_sum_exp(answer: Any) -> str:
     def reference(values: list[float]) -> float:
         return float(sum((Decimal(value).exp() for value in values), Decimal(0)).ln())
@@ -29,14 +37,18 @@ def _log_sum_exp(answer: Any) -> str:
     return "No power overflows, and their sum cannot vanish."
 
 
-@exercise("5.2", "Bring the values near 1 before you square them. Mind their signs, and what you divide by.")
+@exercise(
+    "5.2", "Bring the values near 1 before you square them. Mind their signs, and what you divide by.", returns=NUMBER
+)
 def _length(answer: Any) -> str:
     samples: list[list[float]] = [[3, 4], [3e200, 4e200], [3e-200, 4e-200], [-1e300, 1, -2e300], [-5, 0], [0, 0]]
     _agrees(answer, lambda values: math.hypot(*values), *samples)
     return "Your length is right from 1e-200 to 1e300, and at zero."
 
 
-@exercise("5.3", "Moving every value by the same amount leaves the variance as it is. Which amount helps?")
+@exercise(
+    "5.3", "Moving every value by the same amount leaves the variance as it is. Which amount helps?", returns=NUMBER
+)
 def _variance(answer: Any) -> str:
     timestamps: list[float] = [1_700_000_000 + seconds for seconds in (0, 1, 2, 3)]
     _agrees(answer, statistics.pvariance, [1, 2, 3, 4], timestamps, [-1e12, -1e12 + 0.5], [1e9, 1e9], [-3, 1, 8])
@@ -46,17 +58,20 @@ def _variance(answer: Any) -> str:
 def _wraps(name: str, answer: Any, builtin: Callable[..., Array], exact: Array, *inputs: Array) -> None:
     calls = []
 
-    def watched(*operands: Any) -> Array:
+    def watched(in_place_of_nan: float, *operands: Any) -> Array:
         calls.append(operands)
-        return builtin(*(np.asarray(operand, np.float32) for operand in operands))
+        result = builtin(*(np.asarray(operand, np.float32) for operand in operands))
+        return np.where(np.isnan(result), np.float32(in_place_of_nan), result)
 
-    given = np.asarray(answer(*(values.copy() for values in inputs), watched), np.float64)
-    expect(calls, "Your function never called `builtin`. A shader has no other way to get this function.")
-    expect(given.shape == exact.shape, f"For inputs of shape {exact.shape} you gave the shape {given.shape}.")
-    right = np.isclose(given, exact, rtol=1e-5, atol=0)
-    at = int(right.argmin())
-    call = f"{name}({', '.join(f'{values[at]:g}' for values in inputs)})"
-    expect(right.all(), f"For {call} you gave {given[at]:.7g}, and it is {exact[at]:.7g}.")
+    quiet = " That is on a driver that gives 0 in place of NaN, as WGSL allows. Guard what goes into `builtin`."
+    for in_place_of_nan, remark in ((np.nan, ""), (0.0, quiet)):
+        given = np.asarray(answer(*(x.copy() for x in inputs), partial(watched, in_place_of_nan)), np.float64)
+        expect(calls, "Your function never called `builtin`. A shader has no other way to get this function.")
+        expect(given.shape == exact.shape, f"For inputs of shape {exact.shape} you gave the shape {given.shape}.")
+        right = np.isclose(given, exact, rtol=1e-5, atol=0)
+        at = int(right.argmin())
+        call = f"{name}({', '.join(f'{values[at]:g}' for values in inputs)})"
+        expect(right.all(), f"For {call} you gave {given[at]:.7g}, and it is {exact[at]:.7g}.{remark}")
 
 
 def _textbook_tanh(x: Array) -> Array:
@@ -68,6 +83,7 @@ def _textbook_tanh(x: Array) -> Array:
     "6.1",
     "There are two ends to mend. Past which x is tanh 1 to float32's precision? Near zero, use `np.where` to "
     "switch to the short formula: the switch must lie where both it and the builtin have five digits.",
+    returns=NUMBERS,
 )
 def _tanh(answer: Any) -> str:
     sizes = np.concatenate([[120, 1e-8, 0], np.geomspace(1e-30, 1e30, 61), np.geomspace(1e-4, 50, 400)])
@@ -76,7 +92,11 @@ def _tanh(answer: Any) -> str:
     return "The builtin now works only where it is good, and your tanh has five digits from 1e-30 to 1e30."
 
 
-@exercise("6.2", "Give the builtin only positive bases. For which exponents does a negative base keep its sign?")
+@exercise(
+    "6.2",
+    "Give the builtin only positive bases. For which exponents does a negative base keep its sign?",
+    returns=NUMBERS,
+)
 def _pow(answer: Any) -> str:
     x, y = (grid.ravel() for grid in np.meshgrid([-2, -3, -0.5, -1, 1.5, 7], [3, 2, 0, 1, -1, -2, -3, 6]))
     _wraps("pow", answer, lambda a, b: np.exp2(b * np.log2(a)), x**y, x.astype(np.float32), y.astype(np.float32))
@@ -87,6 +107,7 @@ def _pow(answer: Any) -> str:
     "7.1",
     "An error of scale e moves a cell by e × |expected|. Set that equal to what the cell is allowed, and solve "
     "for e. One failing cell fails the test.",
+    returns=NUMBER,
 )
 def _power(answer: Any) -> str:
     for expected, atol, rtol in (
@@ -104,7 +125,9 @@ def _power(answer: Any) -> str:
     return "The largest output decides: it is where `atol` counts for least."
 
 
-@exercise("7.2", "How many additions are there, and how large can a running total get if nothing cancels?")
+@exercise(
+    "7.2", "How many additions are there, and how large can a running total get if nothing cancels?", returns=NUMBER
+)
 def _sum_bound(answer: Any) -> str:
     rng = np.random.default_rng(7)
     noise = rng.normal(size=100)
@@ -119,7 +142,7 @@ def _sum_bound(answer: Any) -> str:
     return "Correct sums pass in three orders, at any scale, and a dropped term does not."
 
 
-@exercise("7.3", "Take 6 σ. The running total follows the terms' squares, and also the sum itself.")
+@exercise("7.3", "Take 6 σ. The running total follows the terms' squares, and also the sum itself.", returns=NUMBER)
 def _sum_noise(answer: Any) -> str:
     rng = np.random.default_rng(7)
     noise = rng.normal(size=5000)
@@ -143,15 +166,18 @@ def _try_sums(answer: Any, rows: dict[str, Any], *, sort: bool) -> None:
         start = f"For {name} you allow {allowed:.3g}"
         expect(allowed >= honest, f"{start}, but a correct float32 sum is off by {honest:.3g}.")
         expect(allowed < bug, f"{start}, so a sum that drops a typical term, {bug:.3g}, would pass.")
+        worst = x.size * 2.0**-24 * float(np.abs(x).sum())
+        expect(allowed <= 10 * worst, f"{start}, far more than rounding can ever lose. Derive it from u = 2⁻²⁴.")
 
 
 @exercise(
     "7.4",
     "Every comparison with NaN is False, and inf - inf is NaN. List the ways in which a cell can be right, "
-    "and ask that every cell is right in one of them.",
+    "and ask that every cell is right in one of them. `nan_to_num` would hide what you are looking for.",
+    returns=TRUTH,
 )
 def _close(answer: Any) -> str:
-    nan, inf = np.nan, np.inf
+    nan, inf, largest = np.nan, np.inf, np.finfo(np.float64).max
     for output, expected, right in (
         (2.0, 2.0, True),
         (nan, 2.0, False),
@@ -160,6 +186,11 @@ def _close(answer: Any) -> str:
         (inf, inf, True),
         (-inf, inf, False),
         (inf, 2.0, False),
+        (2.0, inf, False),
+        (nan, inf, False),
+        (nan, 0.0, False),  # This and the next two are what `nan_to_num` makes equal.
+        (0.0, nan, False),
+        (inf, largest, False),
         (2.05, 2.0, True),
         (1.5, 2.0, False),
         (100.5, 100.0, False),
@@ -175,6 +206,7 @@ def _close(answer: Any) -> str:
 @exercise(
     "8.1",
     "Make each row's largest magnitude land on 448; `axis=1, keepdims=True` helps. What does a row of zeros get?",
+    returns=_PAIR,
 )
 def _row_scales(answer: Any) -> str:
     rng = np.random.default_rng(8)
@@ -203,6 +235,7 @@ def _row_scales(answer: Any) -> str:
     "8.2",
     "`rng.random(x.shape)` gives each element its own number between 0 and 1. "
     "The further a value lies above the whole number below it, the more often it should go up.",
+    returns=NUMBERS,
 )
 def _stochastic(answer: Any) -> str:
     values = np.array([0.25, 2.9, -0.25, -7.6, 0.5, 3.0, -4.0])

@@ -1,5 +1,6 @@
 """Lessons 9 to 11: routes, layouts, and error through a graph."""
 
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -8,10 +9,18 @@ from .. import expr
 from ..ops import Spec
 from ..runner.run import run
 from ..tensors import FLOAT16, Array
-from .checking import exercise, expect
+from .checking import NUMBERS, Form, exercise, expect, is_numeric
+
+_SHAPES = Form("a list of shapes", lambda value: isinstance(value, list | tuple | set | np.ndarray))
+_ROUTE = Form("a route's name", lambda value: isinstance(value, str))
+_ROUTES = Form(
+    "a list of the routes' names",
+    lambda value: isinstance(value, Collection) and not isinstance(value, str) and all(map(_ROUTE.fits, value)),
+)
+_EXPRESSION = Form("an expression", lambda value: isinstance(value, expr.Expression))
 
 
-@exercise("9.1", "Of `rows` and `columns`, only one changes when a row joins a larger batch.")
+@exercise("9.1", "Of `rows` and `columns`, only one changes when a row joins a larger batch.", returns=_ROUTE)
 def _steady_dispatcher(choose: Any) -> str:
     for columns in (2, 8, 9, 100, 2048, 8192):
         x = np.random.default_rng(columns).random((4, columns), dtype=np.float32)
@@ -21,9 +30,11 @@ def _steady_dispatcher(choose: Any) -> str:
             expect(route == first, f"For {columns} columns you chose {first!r} at 1 row, but {route!r} at {rows:,}.")
         if columns <= 8:
             expect(first == "sequential", f"For rows of length {columns} you chose {first!r}, not 'sequential'.")
-        elif columns >= 2048:
-            error = run("reduce_sum", x, axes=[1], device="numpy", route=first).max_ulp
-            expect(error <= 4, f"For rows of {columns:,} numbers you chose {first!r}, which was {error:.0f} ULP off.")
+        error = run("reduce_sum", x, axes=[1], device="numpy", route=first).max_ulp
+        expect(
+            columns < 2048 or error <= 4,
+            f"For rows of {columns:,} numbers you chose {first!r}, which was {error:.0f} ULP off.",
+        )
     return "The route may depend on the row's length, since that is the same in every batch."
 
 
@@ -35,18 +46,24 @@ def _dispatch(rows: int, columns: int) -> str:
     return "four_at_a_time" if columns % 4 == 0 else "one_at_a_time"
 
 
-@exercise("9.2", "Take each `return` in turn. Its own test must hold, and every earlier one must fail.")
+@exercise("9.2", "Take each `return` in turn. Its own test must hold, and every earlier one must fail.", value=_SHAPES)
 def _covering_shapes(shapes: Any) -> str:
     expect(len(shapes) <= 4, f"You gave {len(shapes)} shapes, and four are enough.")
     for shape in shapes:
-        is_shape = np.shape(shape) == (2,) and all(isinstance(size, int | np.integer) and size > 0 for size in shape)
+        is_shape = (
+            is_numeric(shape)
+            and np.shape(shape) == (2,)
+            and all(isinstance(size, int | np.integer) and size > 0 for size in shape)
+        )
         expect(is_shape, f"A shape is two positive integers, (rows, columns); you gave {shape!r}.")
     missed = {"two_passes", "team", "four_at_a_time", "one_at_a_time"} - {_dispatch(*shape) for shape in shapes}
     expect(not missed, f"No shape of yours reaches {' or '.join(f'`{name}`' for name in sorted(missed))}.")
     return "Small, round shapes all took one route. Reading the dispatcher tells you what else to test."
 
 
-@exercise("9.3", "For each route, look for another that beats it. Two equal routes do not beat each other.")
+@exercise(
+    "9.3", "For each route, look for another that beats it. Two equal routes do not beat each other.", returns=_ROUTES
+)
 def _pareto_front(front: Any) -> str:
     rng = np.random.default_rng(9)
     tables = [{"a": (1, 9), "b": (2, 3), "c": (4, 5), "d": (8, 1)}, {"a": (1, 2), "b": (1, 2), "c": (1, 3)}]
@@ -62,7 +79,9 @@ def _pareto_front(front: Any) -> str:
     return "Whatever error you can accept, the fastest route that meets it is on this front."
 
 
-@exercise("10.1", "The shape says only how far `i` and `j` go. Which three things say where `[i, j]` lies?")
+@exercise(
+    "10.1", "The shape says only how far `i` and `j` go. Which three things say where `[i, j]` lies?", returns=NUMBERS
+)
 def _strided_read(read: Any) -> str:
     memory = np.arange(100, 124, dtype=np.float32)
     places = np.arange(24).reshape(4, 6)
@@ -95,7 +114,7 @@ def _smoothing(smooth_in_place: Any) -> str:
     return "Each old value is read before it is replaced."
 
 
-@exercise("10.3", "Each update must see the total that the one before it left.")
+@exercise("10.3", "Each update must see the total that the one before it left.", returns=NUMBERS)
 def _scatter(scatter_add: Any) -> str:
     rng = np.random.default_rng(10)
     cases = [(3, [0, 1, 1], [1, 2, 4]), (4, [2, 0, 2, 2], [1, -3, 5, 2])]
@@ -112,7 +131,6 @@ def _scatter(scatter_add: Any) -> str:
 
 def _in_float16(built: Any, **inputs: Array) -> Array:
     """Runs an expression on those of the inputs that it uses."""
-    expect(isinstance(built, expr.Expression), f"Return an expression; you gave a {type(built).__name__}.")
     arrays = [inputs[name] for name in built.inputs]
     for step in built.steps_for([Spec(x.shape, FLOAT16) for x in arrays], {}):
         own = step.spec.format
@@ -120,7 +138,11 @@ def _in_float16(built: Any, **inputs: Array) -> Array:
     return run(built, *arrays, device="numpy").output.astype(float)
 
 
-@exercise("11.1", "The result fits in float16. Which node does not, and could the division come before it?")
+@exercise(
+    "11.1",
+    "The result fits in float16. Which node does not, and could the division come before it?",
+    returns=_EXPRESSION,
+)
 def _scores(scaled_scores: Any) -> str:
     rng = np.random.default_rng(11)
     for size in (1, 60):
@@ -137,7 +159,11 @@ def _scores(scaled_scores: Any) -> str:
     return "No node is larger than it has to be, so float16 is enough."
 
 
-@exercise("11.2", "`where` computes both branches. What could you give `exp` in the cells whose result is not used?")
+@exercise(
+    "11.2",
+    "`where` computes both branches. What could you give `exp` in the cells whose result is not used?",
+    returns=_EXPRESSION,
+)
 def _elu(elu: Any) -> str:
     x, values = expr.input("x"), np.array([-30, -2, -0.5, 0.5, 2, 12, 30, 1000], np.float16)
     wide, built = values.astype(float), elu(x)

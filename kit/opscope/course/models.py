@@ -7,7 +7,9 @@ import numpy as np
 
 from ..runner.frames import data_frame
 from ..tensors import FLOAT32, Array
-from .checking import exercise, expect
+from .checking import NUMBER, NUMBERS, TRUTH, Form, exercise, expect
+
+_MODULE = Form("one module's name, or `None`", lambda value: isinstance(value, str | None))
 
 
 def _part(scores: Array, values: Array) -> tuple[float, float, float]:
@@ -15,7 +17,11 @@ def _part(scores: Array, values: Array) -> tuple[float, float, float]:
     return float(scores.max()), float(powers.sum()), float(powers @ values)
 
 
-@exercise("12.1", "Each part was shifted by its own peak. Bring both to the higher one, with factors of at most 1.")
+@exercise(
+    "12.1",
+    "Each part was shifted by its own peak. Bring both to the higher one, with factors of at most 1.",
+    returns=NUMBERS,
+)
 def _merge(merge: Any) -> str:
     values = np.array([10.0, 20.0, -5.0, 40.0])
     for row in ([0, 1, 2, 3], [3, 1, 0, 2], [2, 0, 2, 1], [0, 1, 2000, 2001], [-1000, -1001, -3000, -3001]):
@@ -35,6 +41,7 @@ def _merge(merge: Any) -> str:
     "12.2",
     "−∞ minus −∞ is NaN. A hidden block adds nothing, so it need not change anything, not even the peak. "
     "What is `total` if every block is hidden?",
+    returns=NUMBER,
 )
 def _masked_blocks(attend: Any) -> str:
     hidden, values = [-math.inf] * 2, np.array([[10.0, 20.0], [-5.0, 40.0], [7.0, 1.0]])
@@ -56,7 +63,11 @@ def _masked_blocks(attend: Any) -> str:
     return "A hidden block leaves no trace, wherever it comes and however low the other scores are."
 
 
-@exercise("12.3", "A product of float16 arrays is rounded to float16. Widen before that, and round only at the end.")
+@exercise(
+    "12.3",
+    "A product of float16 arrays is rounded to float16. Widen before that, and round only at the end.",
+    returns=NUMBERS,
+)
 def _weights(weights: Any) -> str:
     rng = np.random.default_rng(12)
     for size in (0, 3, 10, 33):
@@ -77,6 +88,7 @@ def _weights(weights: Any) -> str:
 @exercise(
     "13.1",
     "`packed & 15` and `packed >> 4` are the two codes, and they take turns. In `uint8`, what is 3 − 8?",
+    returns=NUMBERS,
 )
 def _unpack(unpack: Any) -> str:
     for row, scale in (([0x98], 1.0), ([0xF9, 0xAC], 0.5), ([0x03, 0x80, 0x7F], 0.25)):
@@ -88,7 +100,9 @@ def _unpack(unpack: Any) -> str:
 
 
 @exercise(
-    "13.2", "One weight is typically off by its scale ÷ √12, and `x` multiplies that. Such errors add as squares."
+    "13.2",
+    "One weight is typically off by its scale ÷ √12, and `x` multiplies that. Such errors add as squares.",
+    returns=NUMBER,
 )
 def _quantisation_noise(noise: Any) -> str:
     rng = np.random.default_rng(13)
@@ -108,6 +122,7 @@ def _quantisation_noise(noise: Any) -> str:
     "13.3",
     "The kernel never saw `original`. Allow float32's noise, as a share of the outputs' typical size: "
     "a single output may be close to zero.",
+    returns=TRUTH,
 )
 def _kernel_test(is_right: Any) -> str:
     rng = np.random.default_rng(13)
@@ -121,23 +136,30 @@ def _kernel_test(is_right: Any) -> str:
             ("a kernel that drops its last term", x[:, :-1] @ restored[:, :-1].T, False),
             ("a kernel whose scales are 1% too large", 1.01 * x @ restored.T, False),
             ("a kernel that gives NaN", np.full((16, 32), np.nan, np.float32), False),
+            ("a kernel that gives one NaN", np.where(np.arange(512).reshape(16, 32), x @ restored.T, np.nan), False),
         ):
             given = bool(is_right(output, x.copy(), original.copy(), restored.copy()))
             expect(given == right, f"With inputs of about {size:g}, you {'pass' if given else 'fail'} {name}.")
     return "Your test allows only the kernel's own noise, so it sees bugs far smaller than the quantisation error."
 
 
-@exercise("14.1", "`peak` times float32's end is the op's largest value. Take the first that is over 65,504.")
+@exercise(
+    "14.1", "`peak` times float32's end is the op's largest value. Take the first that is over 65,504.", returns=_MODULE
+)
 def _first_to_overflow(first: Any) -> str:
     for values, right in (([3, 7e4, 9e5, 1], "b"), ([3, 6e4, 40, 1], None), ([1, 2, 65_000, 66_000], "d")):
         given = first(data_frame({"module": list("abcd"), "op": "linear", "peak": np.divide(values, FLOAT32.max)}))
         listed = ", ".join(f"{name} {value:,.0f}" for name, value in zip("abcd", values, strict=True))
-        expect(isinstance(given, str | None), f"Return one module's name or None, not a {type(given).__name__}.")
-        expect(given == right, f"Where the largest values are {listed}, you gave {given!r}, not {right!r}.")
+        remark = " Is a `return` missing?" if given is None else ""
+        expect(given == right, f"Where the largest values are {listed}, you gave {given!r}, not {right!r}.{remark}")
     return "One trace in float32 tells you whether float16 will hold the model, and where it will not."
 
 
-@exercise("14.2", "A clamp loses what is too large. Widen both matrices before the product, and round after the norm.")
+@exercise(
+    "14.2",
+    "A clamp loses what is too large. Widen both matrices before the product, and round after the norm.",
+    returns=NUMBERS,
+)
 def _normalised_product(product: Any) -> str:
     rng = np.random.default_rng(14)
     for size in (1, 200, 2000):
