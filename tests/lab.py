@@ -59,7 +59,7 @@ class Lab:
             wait_for_kernel(page)
             run_cell(page, 0)
             yield page
-            assert not page.errors
+            assert not page.errors, page.errors
         finally:
             context.pages[-1].evaluate("window.jupyterapp?.serviceManager.sessions.shutdownAll()")
             context.close()

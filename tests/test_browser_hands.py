@@ -50,7 +50,7 @@ def test_typing_clicks_and_held_keys_all_arrive(lab):
         expect(page.locator(".os-panel h4")).to_contain_text("of the pinned result")
 
         page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
-        expect(page.locator(".os-lost")).to_be_visible()
+        expect(page.locator(".os-silence")).to_contain_text("lost its kernel")
         expect(canvas(page)).to_be_visible()
 
 

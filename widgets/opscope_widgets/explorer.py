@@ -17,7 +17,7 @@ from opscope.views.heatmap import Display
 from opscope.views.inspector import follows
 from opscope.views.session import Session
 
-from .assets import joined
+from .assets import joined, script
 from .browser import connect
 from .line_search import LineSearch
 from .ordered import OrderedWidget
@@ -41,11 +41,10 @@ class Explorer(OrderedWidget):
     trait, and may be given as a keyword. With `background=False` no thread is used; that is the default on Colab.
     """
 
-    _esm = joined(
-        *("dom.js", "state.js", "controls.js", "legend.js", "heatmap.js", "stage.js", "charts.js"),
+    _esm = script(
+        *("controls.js", "legend.js", "heatmap.js", "stage.js", "charts.js"),
         *("wgsl.js", "editor.js", "source.js", "speed.js", "graph.js", "panels.js", "explorer.js"),
     )
-    _css = joined("theme.css", "explorer.css", "source.css", "speed.css", "graph.css")
 
     example = _synced(t.Unicode())
     op = _synced(t.Unicode())

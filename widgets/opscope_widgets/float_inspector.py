@@ -10,7 +10,7 @@ from opscope.views.float_figure import float_png
 from opscope.views.floats import USUAL_FORMATS, FloatView, float_name
 from opscope.views.number_text import as_text
 
-from .assets import joined
+from .assets import script
 from .ordered import OrderedWidget
 
 
@@ -21,8 +21,7 @@ class FloatInspector(OrderedWidget):
     `dtype` is the format shown in detail, and `formats` are the rows of the table.
     """
 
-    _esm = joined("dom.js", "state.js", "float_inspector.js")
-    _css = joined("theme.css", "float_inspector.css")
+    _esm = script("float_inspector.js")
 
     value: Any = t.Any("0.1")
     dtype: Any = t.Any("float32")

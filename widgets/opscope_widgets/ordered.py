@@ -6,6 +6,8 @@ from typing import Any
 import anywidget
 import traitlets as t
 
+from .assets import STYLES
+
 
 class OrderedWidget(anywidget.AnyWidget):
     """ipywidgets merges quick changes of traits, and lets other messages overtake them. So the page sets no trait.
@@ -13,6 +15,7 @@ class OrderedWidget(anywidget.AnyWidget):
     It asks, and shows what it asked for until `_answered` holds the message's id. state.js is the other half.
     """
 
+    _css = STYLES
     _answered = t.Unicode().tag(sync=True)
 
     def __init__(self, **traits: Any) -> None:

@@ -11,7 +11,7 @@ from opscope import Case, OpscopeError, Report, Result
 from opscope.views.tables import matrix_contents, run_of_cell, run_of_row, table_rows
 from opscope.views.trace import trace_contents
 
-from .assets import joined
+from .assets import script
 from .explorer import Explorer
 from .ordered import OrderedWidget
 
@@ -23,18 +23,15 @@ class _Entries(OrderedWidget):
 
 
 class _Table(_Entries):
-    _esm = joined("dom.js", "state.js", "table.js")
-    _css = joined("theme.css", "table.css")
+    _esm = script("table.js")
 
 
 class _Matrix(_Entries):
-    _esm = joined("dom.js", "state.js", "matrix.js")
-    _css = joined("theme.css", "matrix.css")
+    _esm = script("matrix.js")
 
 
 class _Trace(_Entries):
-    _esm = joined("dom.js", "state.js", "trace.js")
-    _css = joined("theme.css", "trace.css")
+    _esm = script("trace.js")
 
 
 class _AboveExplorer(ipywidgets.VBox):  # type: ignore[misc]

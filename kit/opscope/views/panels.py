@@ -35,6 +35,7 @@ def caption(result: Result, controls: Controls, shown: Sequence[Controls]) -> st
     differing = [
         name for name in _NOT_IN_A_TITLE if any(getattr(one, name) != getattr(controls, name) for one in shown)
     ]
+    differing = differing if all(one.op == controls.op for one in shown) else []
     settings = [f"{_NOT_IN_A_TITLE[name]} {_setting_text(getattr(controls, name))}" for name in differing]
     outcome = f"{result.verdict} by {wording.tolerance_name(result.comparisons, result.tolerance)}"
     return " · ".join([*settings, result.title, outcome, f"{wording.amount(result.max_ulp)} ULP"])

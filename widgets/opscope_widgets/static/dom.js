@@ -113,26 +113,3 @@ function kernelFigure(text, label, dress) {
 const copied = async (text) => navigator.clipboard?.writeText(text).then(() => true, () => false);
 
 const count = (number) => number.toLocaleString("en-US");
-
-/** A widget's outer element. It keeps JupyterLab's shortcuts and MathJax out, and follows the theme. */
-function themedRoot(kind, state, children, onTheme = () => {}) {
-  const lost = h("p.lost", { role: "alert" }, "This widget has lost its kernel, so it shows its last state. Run the cell again to use it.");
-  const root = h(`.root.${kind}`, { "data-lm-suppress-shortcuts": "true" }, lost, children);
-  root.classList.add("tex2jax_ignore", "mathjax_ignore");
-  const followTheme = () => {
-    const { jpThemeLight, vscodeThemeKind } = document.body.dataset;
-    const dark = jpThemeLight === "false" || /dark/.test(vscodeThemeKind ?? document.documentElement.getAttribute("theme"));
-    const theme = dark ? "dark" : "light";
-    if (root.dataset.theme === theme) return;
-    const isChange = Boolean(root.dataset.theme);
-    root.dataset.theme = theme;
-    // JupyterLab announces a theme a moment before its colours apply.
-    if (isChange) [0, 200, 1000].forEach((delay) => setTimeout(onTheme, delay));
-  };
-  const observer = new MutationObserver(followTheme);
-  observer.observe(document.body, { attributes: true });
-  state.onClose(() => observer.disconnect());
-  followTheme();
-  state.watch("answers", () => root.setAttribute("aria-busy", String(state.isWaiting())));
-  return root;
-}

@@ -34,6 +34,7 @@ function render({ model, el }) {
   const leading = state.get("_speed_leads") && speedPanel(state);
   root.classList.toggle("os-profiler", Boolean(leading));
   root.append(...flattened([controls(state), leading, verdictLine(state), h(".body", maps.node, panels(state, graph.node))]));
+  el.style.containerType = "inline-size";
   el.append(root);
   return state.close;
 }

@@ -7,7 +7,7 @@ const isSame = (one, other) => one === other || JSON.stringify(one) === JSON.str
 /** What the user has set holds on the page at once, and until the kernel has answered. Listeners go with the view. */
 function connect(model) {
   const [removals, watchers, unanswered] = [[], [], []];
-  let timer;
+  let [timer, isLost] = [undefined, false];
 
   function get(name) {
     const asked = unanswered.findLast(({ changes }) => changes && name in changes);
@@ -25,6 +25,7 @@ function connect(model) {
 
   /** While an answer is due, only the last of several values for the same traits is kept. */
   function enqueue(message) {
+    if (isLost) return;
     const last = unanswered.at(-1);
     if (last?.changes && !last.id && isSame(Object.keys(last.changes), Object.keys(message.changes ?? {}))) unanswered.pop();
     if (unanswered.push(message) === 1) sendWaiting();
@@ -37,6 +38,7 @@ function connect(model) {
     removals.push(() => model.off(event, listener));
   }
 
+  on("comm_live_update", () => ((isLost = true), clearTimeout(timer)));
   on("change:_answered", () => {
     const answered = unanswered.splice(0, unanswered.findIndex(({ id }) => id === model.get("_answered")) + 1);
     if (!answered.length) return;
@@ -47,6 +49,7 @@ function connect(model) {
 
   return {
     get,
+    on,
     set(changes) {
       const changed = Object.keys(changes).filter((name) => !isSame(changes[name], get(name)));
       enqueue({ do: "set", changes });

@@ -89,7 +89,11 @@ class ModelTrace(TrueIfPassed):
             reach = f"reaches {amount(share * own.max)}, and {own} ends at {amount(own.max)}"
             lines.append(f"No op goes wrong. {self._place(highest)} comes nearest to overflow: it {reach}.")
         if drifts := [row["drift"] for row in self.rows if not math.isnan(row["drift"])]:
-            lines.append(f"The last output has drifted from a float64 pass by {drifts[-1]:.2g} of its size.")
+            lines.append(
+                f"The last output has drifted from a float64 pass by {drifts[-1]:.2g} of its size."
+                if math.isfinite(drifts[-1])
+                else "The last output is not finite where a float64 pass is."
+            )
         unjudged = Counter((row["op"], row["reason"]) for row in self.rows if row["verdict"] == "unjudged")
         lines += [
             printable(f"Not judged: {op}, {counted(n, 'time')}. {why}") for (op, why), n in unjudged.most_common(_SHOWN)
