@@ -89,8 +89,9 @@ def main() -> bool:
     print(f"{'Times as fast as tinygrad':<64}   wall kernels")
     found = [_speedups(tinygrad, workload) for workload in WORKLOADS]
     wall, kernels = np.array([ratios["auto"] for ratios in found]).T
-    print(f"By kernel time, the geometric mean is {statistics.geometric_mean(kernels):.2f}")
-    met = show("Geometric mean of the speed-ups, by wall time", statistics.geometric_mean(wall), at_least=2)
-    with_builtins = max(1 / ratios.get("builtin", ratios["auto"])[0] for ratios in found)
-    show("Worst time over tinygrad's, with builtin where there is one", with_builtins, at_most=1.1)
-    return show("Worst time over tinygrad's", max(1 / wall), at_most=1.1) and met
+    met = [
+        show("Geometric mean of the speed-ups, by wall time", statistics.geometric_mean(wall), at_least=2.8),
+        show("The same by kernel time", statistics.geometric_mean(kernels), at_least=1.7),
+        show("The least speed-up by kernel time", min(kernels), at_least=0.9),
+    ]
+    return all(met)

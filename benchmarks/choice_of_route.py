@@ -58,5 +58,6 @@ def _regret(workload: Workload) -> float:
 
 def main(seed: int = SEED) -> bool:
     print("\nWhere auto is over 1.25 times the best route, by the device's clock")
-    close = sum(_regret(workload) <= 1.25 for workload in workloads(seed))
-    return show("Shapes of 100 where auto is within 1.25 times the best", close, at_least=90)
+    regrets = np.array([_regret(workload) for workload in workloads(seed)])
+    met = show("Shapes of 100 where auto is within 1.25 times the best", (regrets <= 1.25).sum(), at_least=95)
+    return show("The worst time over the best route's", regrets.max(), at_most=1.5) and met

@@ -1,6 +1,6 @@
 """Every speed target, as ratios within one run:
 
-    python benchmarks/speed.py [peer] [copy] [auto] [overheads] [fused] [locate]
+    python benchmarks/speed.py [peer] [copy] [auto] [overheads] [fused] [narrow] [locate]
 
 It needs the extra `peers`. Where opscope's software driver is the best adapter, it hides the other drivers, so that
 tinygrad takes that one too.
@@ -20,6 +20,7 @@ PARTS = {
     "auto": "choice_of_route",
     "overheads": "overheads",
     "fused": "fused_ops",
+    "narrow": "narrow_dtypes",
     "locate": "locating",
 }
 _IS_CPU = "from opscope.devices import find_device; print(find_device('wgpu').is_cpu)"

@@ -1,4 +1,4 @@
-"""The float32 workloads that opscope is timed on, each with the same computation in tinygrad."""
+"""The workloads that opscope is timed on, each with the same computation in tinygrad."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -22,9 +22,12 @@ class Workload:
     shapes: tuple[tuple[int, ...], ...]
     peer: Callable[..., Any] | None = None
     attrs: dict[str, Any] = field(default_factory=dict)
+    dtype: str = "float32"
 
     def call(self) -> Call:
-        inputs = [opscope.fixture("normal", shape, seed=seed) for seed, shape in enumerate(self.shapes)]
+        inputs = [
+            opscope.fixture("normal", shape, dtype=self.dtype, seed=seed) for seed, shape in enumerate(self.shapes)
+        ]
         return make_call(*make_case(self.op, inputs, attrs=self.attrs))
 
     @property

@@ -45,6 +45,8 @@ class Lab:
         path = self.folder / f"{secrets.token_hex(4)}.ipynb" if cells else self.folder / "start.ipynb"
         notebook = nbformat.read(bundled.folder("notebooks") / "start.ipynb", 4)
         notebook.cells = [nbformat.v4.new_code_cell(cell) for cell in cells] or notebook.cells
+        for cell in notebook.cells:
+            cell.get("outputs", []).clear()
         nbformat.write(notebook, path)
         permissions = ["clipboard-read", "clipboard-write"]
         context = self.browser.new_context(

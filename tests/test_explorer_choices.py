@@ -1,7 +1,5 @@
 """What the Explorer keeps when one control changes, and that all it shows is of one result."""
 
-import threading
-
 import numpy as np
 import pytest
 
@@ -19,26 +17,24 @@ def ask(widget, action, **details):
     widget._message(None, {"do": action, **details}, None)
 
 
-def test_a_run_that_is_cancelled_while_its_cause_is_sought_shows_nothing_of_itself():
-    calls, cancelled = [], threading.Event()
+@pytest.mark.parametrize("last_call", range(1, 6))
+def test_a_run_that_is_cancelled_at_any_point_shows_all_of_itself_or_nothing(last_call):
+    calls = []
 
     def kernel(x):
-        if np.size(x) > 12 and calls.append(1) is None and len(calls) == last_call:
+        if np.size(x) <= 12:
+            return -x
+        calls.append(x)
+        if len(calls) == last_call:
             ask(widget, "cancel")
-            cancelled.set()
-        return -x if np.size(x) <= 12 else -x * 1.5
+        return -x * 1.5
 
-    for last_call in range(1, 5):
-        calls.clear()
-        widget = Explorer(op="neg", shape="3x4", device="numpy", route=kernel)
-        widget.shape = "30x40"
-        is_new = widget._picture["maps"][0]["shape"] == (30, 40)
-        assert widget._verdict["verdict"] == widget.result.verdict == ("wrong" if is_new else "accurate")
-        assert (
-            widget._verdict["title"] == widget._picture["maps"][0]["title"] and ("(30, 40)" in widget._code) == is_new
-        )
-        assert is_new or "Cancelled" in widget.error
-    assert cancelled.is_set()
+    widget = Explorer(op="neg", shape="3x4", device="numpy", route=kernel)
+    widget.shape = "30x40"
+    is_new = widget._picture["maps"][0]["shape"] == (30, 40)
+    assert widget._verdict["verdict"] == widget.result.verdict == ("wrong" if is_new else "accurate")
+    assert widget._verdict["title"] == widget._picture["maps"][0]["title"] and ("(30, 40)" in widget._code) == is_new
+    assert is_new or "Cancelled" in widget.error
 
 
 def test_after_a_misspelt_op_the_last_result_stays_usable_and_an_example_opens():

@@ -63,6 +63,20 @@ def test_runs_give_the_same_bits_as_a_thread_for_each_element(adapter, op):
     np.testing.assert_array_equal(runs, scalar)
 
 
+@pytest.mark.parametrize("op", ["exp", "tanh", "sigmoid", "gelu", "div"])
+def test_the_short_formulas_give_way_to_the_careful_ones_for_any_unusual_value(adapter, op):
+    random, attrs = np.random.default_rng(0), {"approximate": "tanh"} if op == "gelu" else {}
+    inputs = [random.normal(0, 3, 20_001).astype("f4") for _ in range(1 + (op == "div"))]
+    edges = [0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-38, 2**-60, -9.49, -9.6, 39.9, -79.9, -86.9, 86.9, -100, 3e38]
+    for x in inputs:
+        x[random.choice(x.size, 600, replace=False)] = np.r_[edges * 20, np.frombuffer(random.bytes(1120), "f4")]
+    quick, careful = (opscope.run(op, *inputs, route=name, device=adapter, **attrs) for name in ("quick", "runs"))
+    assert quick.passed and quick.max_ulp < 3
+    np.testing.assert_array_equal(
+        np.signbit(quick.output[careful.output == 0]), np.signbit(careful.output[careful.output == 0])
+    )
+
+
 def test_exp_rounds_its_subnormal_results_on_every_driver(adapter):
     assert opscope.run("exp", np.linspace(-105, -85, 9999, dtype="f4"), device=adapter).max_ulp < 1
 

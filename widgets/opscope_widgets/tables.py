@@ -72,6 +72,12 @@ class ResultsTable(_AboveExplorer):
     def __init__(self, table: Any, *, cases: Sequence[Case] = (), routes: Any = ()) -> None:
         rows, cases = table_rows(table), list(cases)
         super().__init__(_Table(contents=rows), lambda position: run_of_row(rows[position], cases, routes))
+        self._table = table
+
+    def _repr_mimebundle_(self, **options: Any) -> Any:
+        """Carries the plain table too, for viewers that have no widgets."""
+        html = self._table.filter(["status", "case", "device", "route", "max_ulp", "cause"]).to_html(max_rows=12)
+        return {**super()._repr_mimebundle_(**options), "text/html": html}
 
 
 class StatusMatrix(_AboveExplorer):

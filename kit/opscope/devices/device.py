@@ -70,6 +70,11 @@ class Device(ABC):
         return None
 
     @property
+    def rounds_division(self) -> bool:
+        """Whether a shader's `/` gave the nearest float32 in a trial. WGSL allows it 2.5 ULP."""
+        return False
+
+    @property
     def step_seconds(self) -> tuple[float, float]:
         """What one step of a shader takes when it follows another, and when many threads share the work."""
         return 0.0, 0.0

@@ -95,6 +95,10 @@ class ShaderDevice(Device):
     def loop_cap(self) -> int | None:
         return self._quirks[1]
 
+    @property
+    def rounds_division(self) -> bool:
+        return self._quirks[2]
+
     @cached_property
     def subgroup_size(self) -> int:
         seen = np.zeros(1, np.uint32)
@@ -125,10 +129,10 @@ class ShaderDevice(Device):
         return per_step(_MOST_TRIAL_STEPS // 4, 1), per_step(14, 1024) / (1024 * 64)
 
     @cached_property
-    def _quirks(self) -> tuple[bool, int | None]:
-        seen = np.zeros(2, np.uint32)
+    def _quirks(self) -> tuple[bool, int | None, bool]:
+        seen = np.zeros(3, np.uint32)
         source = Path(__file__).with_name("driver_quirks.wgsl").read_text(encoding="utf-8")
         uniforms = {"subnormal": 1000, "also_subnormal": 2000, "steps": _STEPS}
         probe = Pass("probe", source, (Binding(Buffer("output", 0, seen.nbytes), True),), uniforms, (1, 1, 1))
         self.execute(Plan((probe,)), [], [Tensor.of(seen)])
-        return bool(seen[0] == 0), int(seen[1]) if seen[1] < _STEPS else None
+        return bool(seen[0] == 0), int(seen[1]) if seen[1] < _STEPS else None, bool(seen[2] == 0)

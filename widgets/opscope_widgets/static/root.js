@@ -4,7 +4,7 @@ const SILENCE_MS = 8000;
 
 /** A restart is announced. A kernel that was shut down only stops answering, as does a busy one. */
 function silenceNote(state, root) {
-  const note = h("p.silence", { role: "alert" });
+  const note = h("p.silence", { "aria-live": "assertive" });
   let timer;
   const say = (text) => root.classList.contains("os-disconnected") || fill(note, text);
   state.watch("answers", () => {

@@ -40,8 +40,9 @@ fn apply({% for name in inputs %}{{ name }}: {{ "u32" if name == "condition" els
 {% elif walk in ("rows", "runs") %}
 {% set length = RUN if walk == "runs" else 4 %}
   let pieces = (params.width + {{ length - 1 }}u) / {{ length }}u;
-  let row = i / pieces;
-  let start = i % pieces * {{ length }}u;
+  // A software driver divides integers lane by lane.
+  let row = {{ "0u" if is_one_row else "i / pieces" }};
+  let start = (i - row * pieces) * {{ length }}u;
 {% for name in formats %}
   let {{ name }} = {{ name }}_at(row);
 {% endfor %}
@@ -50,12 +51,14 @@ fn apply({% for name in inputs %}{{ name }}: {{ "u32" if name == "condition" els
   if (start + {{ RUN }}u <= params.width) {
     // All loads come before the first store, so that a driver can merge them.
 {% for j in range(RUN) %}
-    let result{{ j }} = apply({% for name in inputs %}{{ operand(name, "bits_%s(%s%s)" % (name, name, "" if name in constant else " + start + %du" % j)) }}, {% endfor %}first + {{ j }}u);
+    let result{{ j }} = {{ quick or "apply" }}({% for name in inputs %}{{ operand(name, "bits_%s(%s%s)" % (name, name, "" if name in constant else " + start + %du" % j)) }}, {% endfor %}{{ "first + %du" % j if not quick }});
 {% endfor %}
+    if (true{% for j in range(RUN) if quick %} & result{{ j }}.holds{% endfor %}) {
 {% for j in range(RUN) %}
-    store_out(out + start + {{ j }}u, result{{ j }});
+      store_out(out + start + {{ j }}u, result{{ j }}{{ ".value" if quick }});
 {% endfor %}
-    return;
+      return;
+    }
   }
 {% endif %}
   var k = start;

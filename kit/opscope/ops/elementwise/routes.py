@@ -31,6 +31,8 @@ from .record import Elementwise, Formula
 # Sixteen copies of a formula with many branches can take SwiftShader minutes to compile, and arithmetic then
 # outweighs the loads anyway. These compile quickly on all three software drivers.
 _UNROLLED = ("add", "sub", "mul", "div", "neg", "abs", "relu", "exp", "tanh", "sigmoid")
+# These have a formula in wgsl/quick.wgsl.
+_QUICK = ("div", "exp", "tanh", "sigmoid", "gelu")
 
 _SAME_SHAPE = Need("inputs of one shape", lambda call, _: all(x.shape == call.outputs[0].shape for x in call.specs))
 _BROADCASTS = Need("an input to broadcast", lambda call, device: not _SAME_SHAPE.holds(call, device))
@@ -40,6 +42,7 @@ _QUADS = Need(
 )
 _NARROW = Need("a dtype of at most 32 bits", lambda call, _: all(x.format.bits <= 32 for x in call.inputs))
 _WORDS = Need("a 32-bit output", lambda call, device: call.outputs[0].format.bits == 32 and _NARROW.holds(call, device))
+_EXACT_DIVISION = Need("a driver whose division rounds correctly", lambda _, device: device.rounds_division)
 _MANY = Need(f"at least {MANY:,} elements", lambda call, _: call.outputs[0].size >= MANY)
 _RUNS = threshold(
     "elementwise.runs",
@@ -110,7 +113,9 @@ def limit(value: float | None, side: str, target: Format) -> Any:
     return (low if side == "min" else high) if value is None else min(max(value, low), high)
 
 
-def _plan(walk: str, expression: str | Mapping[Any, str], call: Call, device: Device, threads: int = 64) -> Plan:
+def _plan(
+    walk: str, expression: str | Mapping[Any, str], call: Call, device: Device, threads: int = 64, quick: str = ""
+) -> Plan:
     record, tensors = call.op.structure, _tensors(call)
     computed = next(x.format for name, x in tensors.items() if name != record.own_dtype).working
     _check_types(record, call, computed)
@@ -130,6 +135,8 @@ def _plan(walk: str, expression: str | Mapping[Any, str], call: Call, device: De
             walk=walk,
             threads=threads,
             constant=constant,
+            quick=quick,
+            is_one_row=uniforms.get("width") == piece["out"].view.size,
             expression=expression,
             attributes=record.attributes,
             folds=record.inputs[-1].endswith("*"),
@@ -207,14 +214,18 @@ def _detail(call: Call) -> str:
 
 
 def routes_of(record: Elementwise) -> Iterator[Route]:
-    def wgsl(name: str, summary: str, walk: str, *needs: Need, preferred: Test = always) -> Route:
-        build = partial(_plan, walk, record.wgsl or f"safe_{record.name}({', '.join(record.inputs)})")
+    def wgsl(name: str, summary: str, walk: str, *needs: Need, preferred: Test = always, quick: str = "") -> Route:
+        build = partial(_plan, walk, record.wgsl or f"safe_{record.name}({', '.join(record.inputs)})", quick=quick)
         return with_sizes(Route(name, "wgpu", summary, build, needs, gaps, preferred=preferred, detail=_detail))
 
     gaps = (SUM_GAPS if record.inputs[-1].endswith("*") else (FLUSH,)) if record.ulp else ()
     summary = "composes NumPy's functions in float64" if record.widened else "NumPy, in the working precision"
     kernel = partial(_on_host, record.numpy or record.reference, record.widened)
     yield host_route("native", summary, kernel, lambda call: len(call.inputs), gaps=gaps)
+    if record.name in _QUICK:
+        summary = f"a thread takes {RUN} neighbours, by a shorter formula if all of them are ordinary"
+        needs = *_IN_RUNS, FLOAT_INPUT, _SHORT, _EXACT_DIVISION
+        yield wgsl("quick", summary, "runs", *needs, preferred=_RUNS.reached, quick=f"quick_{record.name}")
     yield wgsl(
         "runs", f"a thread takes {RUN} neighbouring elements", "runs", *_IN_RUNS, _SHORT, preferred=_RUNS.reached
     )

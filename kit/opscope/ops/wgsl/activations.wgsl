@@ -48,12 +48,9 @@ fn safe_swish(x: T, alpha: T) -> T {
 {% set cubic_high = (cubic * 2 ** 15) | round / 2 ** 15 %}
 fn leading_12_bits(x: T) -> T { return bitcast<T>(bitcast<u32>(x) & ~0xfffu); }
 
-// x * sigmoid(z), with z = x (linear + cubic x^2). exp magnifies z's error a hundredfold, so z comes in two parts:
-// the first from factors of 12 bits, whose products are exact. Past 11, the result is x or 0.
-fn gelu_tanh(x: T) -> T {
-  let bits = magnitude_bits(x);
-  let negative = is_negative(x);
-  let a = bitcast<T>(min(bits, bitcast<u32>(11.0f)));
+// z = a (linear + cubic a^2), for |a| up to 11. exp magnifies z's error a hundredfold, so z comes in two parts:
+// the first from factors of 12 bits, whose products are exact.
+fn gelu_argument(a: T) -> Pair {
   let high = leading_12_bits(a);
   let low = opaque(a - high);
   let square = leading_12_bits(high * high);
@@ -62,7 +59,16 @@ fn gelu_tanh(x: T) -> T {
   let coarse = opaque(opaque(term + 49152.0) - 49152.0);
   let slope = opaque(coarse + {{ linear_high }});
   let slope_rest = opaque(term - coarse) + fma({{ cubic }}, square_rest, fma({{ cubic - cubic_high }}, square, {{ linear - linear_high }}));
-  let decay = decay_of(high * slope, fma(low, slope, a * slope_rest));
+  return Pair(high * slope, fma(low, slope, a * slope_rest));
+}
+
+// x * sigmoid(z). Past 11, the result is x or 0.
+fn gelu_tanh(x: T) -> T {
+  let bits = magnitude_bits(x);
+  let negative = is_negative(x);
+  let a = bitcast<T>(min(bits, bitcast<u32>(11.0f)));
+  let z = gelu_argument(a);
+  let decay = decay_of(z.x, z.y);
   let share = sigmoid_pair(negative, decay.m, select(T(0), power_of(decay), bits < bitcast<u32>(8.0f)));
   let product = decayed(fma(a, share.x, opaque(a * share.y)), select(0u, decay.shift, negative));
   // Near 0 it is x / 2, which rounds as an integer.

@@ -31,6 +31,8 @@ fn mix_bits(word: u32) -> u32 {
 {% include "wgsl/functions.wgsl" %}
 
 {% include "wgsl/activations.wgsl" %}
+
+{% include "wgsl/quick.wgsl" %}
 {% else %}
 {% include "wgsl/integers.wgsl" %}
 {% endif %}
