@@ -55,6 +55,8 @@ class Lab:
         page = context.new_page()
         page.errors = []
         page.on("pageerror", lambda error: "blob:" in (error.stack or "") and page.errors.append(error.stack))
+        # An error in a listener of the model is only logged.
+        page.on("console", lambda line: line.type == "error" and "blob:" in line.text and page.errors.append(line.text))
         page.add_init_script(_RECORD_PAINTS)
         try:
             page.goto(f"{self.url}/lab/workspaces/{secrets.token_hex(4)}/tree/{path.name}?token={self.token}")

@@ -43,6 +43,10 @@ def test_typing_clicks_and_held_keys_all_arrive(lab):
         press(page, *["ArrowRight"] * 20, pause=35)
         expect(page.locator(".os-panel h4")).to_have_text("Cell [0, 20]")
 
+        press(page, "w", "ArrowLeft", pause=0)
+        worst = int(execute(page, "print(explorer.result.comparisons[0].summary.worst_by_ulp)"))
+        expect(page.locator(".os-panel h4")).to_have_text(f"Cell [{worst // 48}, {worst % 48 - 1}]")
+
         button(page, "Pin").click()
         enter(page, "Shape", "5x7x9")
         painted(page, "map.shape[0] === 5")
@@ -64,6 +68,9 @@ def test_the_float_inspector_loses_no_click_and_no_letter(lab):
         press(page, "Control+a", "65,504", "Enter", "Control+a", "1/3", pause=20)
         expect(page.locator(".os-total b")).to_have_text("= 65504")
         expect(number).to_have_value("1/3")
+        press(page, "x", "Enter", "Control+a", "5")
+        click_slowly(page, button(page, "float32"))
+        expect(page.locator(".os-total small")).to_have_text("stored in float32")
 
 
 # What the page should show, from the Code tab's call alone.

@@ -313,6 +313,7 @@ class Explorer(OrderedWidget):
             display = replace(self._display(), view=view)
             changes = self._session.canvas.at(display).around_worst(display)
             self._set_together({**changes, "view": view, "tab": "cell", "_in_pinned": False})
+            self._schedule()  # The page waits for a picture, even if nothing has changed.
 
     def _run_edit(self, texts: dict[str, str]) -> None:
         try:

@@ -30,15 +30,16 @@ def verdict(result: Result) -> dict[str, Any]:
     }
 
 
-def caption(result: Result, controls: Controls, shown: Sequence[Controls]) -> str:
+def caption(canvas: Canvas, display: Display, controls: Controls, shown: Sequence[Controls]) -> str:
     """The call, the tolerance and the outcome, and whatever else tells the results on screen apart."""
     differing = [
         name for name in _NOT_IN_A_TITLE if any(getattr(one, name) != getattr(controls, name) for one in shown)
     ]
     differing = differing if all(one.op == controls.op for one in shown) else []
     settings = [f"{_NOT_IN_A_TITLE[name]} {_setting_text(getattr(controls, name))}" for name in differing]
+    result = canvas.at(display).result
     outcome = f"{result.verdict} by {wording.tolerance_name(result.comparisons, result.tolerance)}"
-    return " · ".join([*settings, result.title, outcome, f"{wording.amount(result.max_ulp)} ULP"])
+    return " · ".join([*settings, canvas.result.title, outcome, f"{wording.amount(result.max_ulp)} ULP"])
 
 
 def _setting_text(value: Any) -> str:

@@ -104,6 +104,7 @@ class Session:
         else:
             kept = replace(self.open_sample(op.name, controls.device), tolerance=controls.tolerance)
             kept, lost = carried_over(controls if is_kin else replace(controls, attrs={}), kept, op, self.base)
+            self.example = self.example_of(kept)
         if controls.route.partition(":")[0] in ["auto", *(route.name for route in op.routes)]:
             return replace(kept, route=controls.route), lost
         return replace(kept, route="auto"), [*lost, f"route {controls.route}"]
@@ -177,7 +178,9 @@ class Session:
         if not (latest := self._latest):
             return {}
         canvas, shown = latest.canvas, [one for one in (self._pinned, latest) if one]
-        captions = [panels.caption(one.canvas.result, one.controls, [each.controls for each in shown]) for one in shown]
+        captions = [
+            panels.caption(one.canvas, display, one.controls, [each.controls for each in shown]) for one in shown
+        ]
         is_pinned = bool(self._pinned and display.in_pinned and display.tab == "cell")
         parts = {
             "picture": picture([one.canvas.at(display) for one in shown], captions, display),

@@ -37,9 +37,11 @@ def _case_of_row(row: dict[str, str], cases: Sequence[Case]) -> Case:
         return [case for case in candidates if (case.file, case.name) == (row["file"], row["case"])]
 
     found = matching(cases) or (matching(load(row["file"], op=row["op"])) if row["file"] else [])
+    if len(found) > 1:
+        found = [case for case in found if make_case(case)[0].name == row["op"]] or found
     if len(found) != 1:
         problem = (
-            "Several cases share this name; give each its own."
+            "Several cases share this name; give each its own, as in Case(..., name='first')."
             if found
             else "Pass the cases that were checked as cases=."
         )

@@ -54,13 +54,14 @@ function refill(node, ...children) {
   return node;
 }
 
-const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? node.classList?.[0]}`;
+const KEPT_ATTRIBUTES = ["open", "data-lm-suppress-shortcuts"];
+const identity = (node) => `${node.nodeName} ${node.figureText ?? node.dataset?.key ?? node.classList?.[0]}`;
 
 function update(old, fresh) {
-  if (old === fresh) return old;
+  if (old === fresh || old.figureText) return old;
   if (old instanceof Text) return old.data === fresh.data ? old : Object.assign(old, { data: fresh.data });
   const { value, checked } = fresh;
-  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name) && !KEPT_ATTRIBUTES.includes(name)) old.removeAttribute(name);
   for (const { name, value: text } of fresh.attributes) if (old.getAttribute(name) !== text) old.setAttribute(name, text);
   setAttributes(Object.assign(old, { handlers: {} }), fresh.handlers ?? {});
   refill(old, [...fresh.childNodes]);
@@ -106,6 +107,7 @@ function kernelFigure(text, label, dress) {
     dress(node, ...node.id.split(":"));
     node.removeAttribute("id");
   }
+  svg.figureText = text; // `refill` keeps a figure or replaces it, whole.
   return setAttributes(svg, { class: "os-plot", role: "img", "aria-label": label });
 }
 

@@ -313,13 +313,19 @@ class Heatmap {
     }
   }
 
+  /** Arrow keys that follow wait for the new picture's cells. */
+  goToWorst() {
+    this.map.cells = null;
+    this.state.ask("worst");
+  }
+
   onKey(event) {
     if (!this.map || this.map.empty) return;
     const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
     if (move) this.withCells(() => this.step(move, event.shiftKey));
     else if ("+=-".includes(event.key)) this.zoom(event.key === "-" ? 2 : 0.5);
     else if (event.key === "0") this.state.set({ window: null });
-    else if (event.key === "w") this.state.ask("worst");
+    else if (event.key === "w") this.goToWorst();
     else return;
     event.preventDefault();
     event.stopPropagation();

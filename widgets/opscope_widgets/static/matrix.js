@@ -16,7 +16,7 @@ function cellReadout({ checks, settings, rows }, cell) {
   if (!cell) return h("span.muted", "Point at a cell for its reason. Click it to open the case, or for a gradient the backward op.");
   const [{ device, dtype }, [check, meaning]] = [settings[Math.floor(cell.column / checks.length)], checks[cell.column % checks.length]];
   const was = cell.was && h("b.was", cell.was === "absent" ? "new" : `was ${spoken(cell.was)}`);
-  const about = h("span.muted", `${dtype} on ${device} · ${spoken(check)}: ${meaning}`);
+  const about = h("span.muted", `${dtype} on ${device} · ${spoken(check)}, which checks that ${meaning[0].toLowerCase()}${meaning.slice(1)}`);
   return [h(".matrix-about", h("span.badge", { "data-status": cell.status }, spoken(cell.status)), was, h("code", rows[cell.row].call), about), h("p", cell.reason)];
 }
 
@@ -74,6 +74,8 @@ function render({ model, el }) {
   function draw() {
     const text = search.value.toLowerCase();
     const kept = rows.filter((row) => row.cells.some((i) => cells[i] && isWanted(cells[i]) && `${row.call} ${row.op} ${row.group} ${cells[i].reason}`.toLowerCase().includes(text)));
+    const groups = rows.map((row) => row.group);
+    kept.sort((a, b) => groups.indexOf(a.group) - groups.indexOf(b.group));
     const lines = kept.map((row, i) => [
       row.group !== kept[i - 1]?.group && h("tr.matrix-group", h("th", { colspan: width + 1 }, row.group)),
       h("tr", h("th", { scope: "row", title: `${row.call} runs ${row.op}` }, row.call), row.cells.map((index, column) => square(contents, index, column, isWanted))),

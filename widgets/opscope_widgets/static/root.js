@@ -37,7 +37,9 @@ function followTheme(state, root, onChange) {
 
 /** It keeps JupyterLab's shortcuts and MathJax out, and follows the theme and the kernel. */
 function themedRoot(kind, state, children, onTheme = () => {}) {
-  const root = h(`.root.${kind}`, { "data-lm-suppress-shortcuts": "true" });
+  // JupyterLab matches its shortcuts against the focused element itself, so "dd" on a menu would delete the cell.
+  const onfocusin = ({ target }) => target.setAttribute("data-lm-suppress-shortcuts", "true");
+  const root = h(`.root.${kind}`, { tabindex: -1, onfocusin });
   root.classList.add("tex2jax_ignore", "mathjax_ignore");
   followTheme(state, root, onTheme);
   return fill(root, silenceNote(state, root), children);

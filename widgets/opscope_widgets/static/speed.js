@@ -68,7 +68,7 @@ function timeline(route, colour) {
 }
 
 function mapSection(state, { map, busy }) {
-  const ask = h("button", { disabled: busy, "data-key": "map", onclick: () => state.ask("map") }, map ? "Map again" : "Map the routes");
+  const ask = h("button", { disabled: busy, "data-key": "map", onclick: () => state.ask("map") }, busy ? "Measuring…" : map ? "Map again" : "Map the routes");
   const head = h("header", h("p", h("b", "Route map"), " ", h("span.muted", map?.summary ?? "Which route is chosen and which is fastest, at shapes around this one.")), ask);
   const addTip = (tile, _, number) => tile.append(h("title", map.tips[number]));
   return h("section.routemap", head, map && kernelFigure(map.figure, "The chosen and the fastest route at each shape", addTip));

@@ -60,7 +60,7 @@ function toolbar(state, current) {
     h("button", { "aria-label": "Zoom in", title: "Zoom in (+), or click the map and scroll", onclick: () => current.zoom(0.5) }, "+"),
     h("button", { title: "Show everything (0)", onclick: () => state.set({ window: null }) }, "Fit"),
   );
-  const worst = h("button", { title: "Zoom to the largest error in ULP, and then to the cell furthest over its tolerance (w)", onclick: () => state.ask("worst") }, "Go to worst");
+  const worst = h("button", { title: "Zoom to the largest error in ULP, and then to the cell furthest over its tolerance (w)", onclick: () => current.map && current.goToWorst() }, "Go to worst");
   const pin = toggle(state, "pinned", "Pin", "Keep this result beside the next ones, on one scale");
   return h(".toolbar", view, tensor, h(".spacer"), zoom, worst, workgroups, pin);
 }

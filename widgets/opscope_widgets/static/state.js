@@ -4,6 +4,14 @@
 const LONGEST_WAIT_MS = 1000;
 const isSame = (one, other) => one === other || JSON.stringify(one) === JSON.stringify(other);
 
+/** If a redraw hides the focused control, the focus stays in its widget. The next key would else be a notebook's shortcut. */
+function keepingFocus(redraw) {
+  const focused = document.activeElement;
+  const root = focused?.closest(".os-root");
+  redraw();
+  if (root && (focused.disabled || !focused.getClientRects().length)) root.focus({ preventScroll: true });
+}
+
 /** What the user has set holds on the page at once, and until the kernel has answered. Listeners go with the view. */
 function connect(model) {
   const [removals, watchers, unanswered] = [[], [], []];
@@ -59,8 +67,9 @@ function connect(model) {
     /** Whether the kernel has yet to answer. To hear when that changes, watch "answers". */
     isWaiting: () => unanswered.length > 0,
     watch(names, listener) {
-      watchers.push([names.split(" "), listener]);
-      for (const name of names.split(" ")) on(`change:${name}`, listener);
+      const redraw = () => keepingFocus(listener);
+      watchers.push([names.split(" "), redraw]);
+      for (const name of names.split(" ")) on(`change:${name}`, redraw);
       listener();
     },
     onClose: (removal) => removals.push(removal),

@@ -6,7 +6,7 @@ from itertools import cycle, product
 from typing import Any
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 from matplotlib.transforms import Bbox
 
 from ...runner.figures.picture import titled
@@ -57,7 +57,8 @@ def plain(axes: Any) -> None:
 
 def log_ticks(axis: Any, label: Any = duration) -> None:
     low, high = sorted(axis.get_view_interval())
-    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    steps = (1, 2, 5) if high < 100 * low else (1,)
+    axis.set_major_locator(MaxNLocator(4) if high < 6 * low else LogLocator(subs=steps))
     axis.set_major_formatter(FuncFormatter(lambda value, _: label(float(value))))
     axis.set_minor_formatter(NullFormatter())
     axis.grid(color=GRID)

@@ -70,7 +70,8 @@ class ModelTrace(TrueIfPassed):
 
     def _place(self, number: int) -> str:
         row = self.rows[number]
-        return printable(f"Op {number}, {row['op']}{' in ' if row['module'] else ''}{row['module']},")
+        module = f"module {row['module']}" if row["module"][:1].isdigit() else row["module"]
+        return printable(f"Op {number}, {row['op']}{' in ' if module else ''}{module},")
 
     @property
     def lines(self) -> list[str]:
@@ -80,6 +81,8 @@ class ModelTrace(TrueIfPassed):
             f"{counts[one]:,} {one}" for one in ("wrong", "permitted", "unjudged", "accurate") if counts[one]
         )
         lines = [f"{self.name}: {counted(len(self.rows), 'op')}; {tally}."]
+        if lost := sum(self.rows[number]["verdict"] != "wrong" for number in self.faults):
+            lines[0] += f" In {lost:,} of them, a right kernel gives values that are not finite."
         for number in self.faults[:1]:
             row = self.rows[number]
             lines.append(f"{self._place(number)} is the first to go wrong. {row['cause']}: {row['reason']}")
