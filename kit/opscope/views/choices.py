@@ -1,5 +1,6 @@
 """What the Explorer's controls offer for an op, and which choices survive a change of op."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -40,7 +41,7 @@ def carried_over(chosen: Controls, fresh: Controls, op: Op, base: Case) -> tuple
     lost = []
     for name, value in wanted.items():
         # An op with fewer inputs takes the first shape.
-        tries = dict.fromkeys([value, value.partition(";")[0]]) if isinstance(value, str) else [value]
+        tries: Iterable[Any] = dict.fromkeys([value, value.partition(";")[0]]) if isinstance(value, str) else [value]
         if kept := next((one for each in tries if _applies(one := replace(fresh, **{name: each}), op, base)), None):
             fresh = kept
         else:

@@ -132,7 +132,8 @@ class Canvas:
             return {}
         comparison, changes = comparisons[index], dict[str, Any]()
         if index != self.output(display):
-            display = replace(display, **(changes := {"output": index, "axes": [], "slices": {}}))
+            changes = {"output": index, "axes": [], "slices": {}}
+            display = replace(display, **changes)
         plane, position = self.plane(display), np.unravel_index(worst, comparison.output.shape)
         corner = [
             max(0, min(at - span // 2, size - span))

@@ -1,23 +1,17 @@
-"""The WGSL routes that serve every reduction: their passes, what each needs, and where `auto` prefers it.
-
-An input that is too large for one binding, or a row that is too long for one thread's loop, is cut
-into blocks. The blocks of an output run in order, and hand their accumulator on in a carry buffer.
-"""
+"""The WGSL routes that serve every reduction: what each needs, and where `auto` prefers it."""
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from dataclasses import replace
+from functools import partial
 
-from ...devices import Device, Ownership, Pass, Plan
-from ...errors import UnsupportedError
-from ...tensors import Case, View, fixture, fuse, halves
-from ..op import Call, Need, Operand, Route, Test, operands
+from ...devices import Device, Plan
+from ...tensors import Case, fixture, fuse
+from ..op import Call, Need, Route, Test, operands
 from ..route import (
     CONTIGUOUS,
     FLOAT16_SUM,
     FLOAT_INPUT,
-    LOOP_BUDGET,
     MANY,
     MANY_ELEMENTS,
     NARROW_ACCUMULATOR,
@@ -33,18 +27,11 @@ from ..route import (
     threshold,
     with_sizes,
 )
-from ..shader import RUN, Scratch, dispatch, groups
+from ..shader import RUN
 from .numpy_routes import INTEGER_INPUT
 from .rows import Reduction, Rows
+from .wgsl_plan import Tiling, plan
 
-Ranges = tuple[range, ...]
-
-_MAX_PARTS = 256
-_TERMS_A_THREAD = 64
-# Threads that work in runs split a reduction only to keep every core busy.
-_ENOUGH_THREADS = 512
-_STEPS_A_THREAD = 32
-_MAX_BLOCKS = 8192
 _SPLIT_FROM = 8192
 FULL_RANGE = "keeps exponents apart, so nothing flushes or overflows on the way"
 
@@ -84,203 +71,6 @@ _SHARED_ROWS = threshold(
         "reduce_sum", (fixture("normal", ((1 << 19) // size, size)),), attrs={"axes": [1]}, layout="sliced"
     ),
 )
-
-
-@dataclass(frozen=True)
-class Tiling:
-    """A workgroup makes `outputs` outputs, with `lanes` threads on each (with subgroups: in all).
-
-    With a `run`, a thread takes that many neighbouring terms at a step. With `across`, it takes that many
-    neighbouring outputs. Either way it has no lanes beside it, and a split gives it one part.
-    """
-
-    outputs: int
-    lanes: int = 1
-    unroll: int = 1
-    vector: bool = False
-    split: bool = False
-    subgroups: bool = False
-    ordered: bool = False
-    run: int = 1
-    across: int = 1
-
-    @property
-    def threads(self) -> int:
-        return self.lanes if self.subgroups else self.outputs * self.lanes // self.across
-
-    @property
-    def in_runs(self) -> bool:
-        return self.run * self.across > 1
-
-    @property
-    def terms_a_step(self) -> int:
-        return 4 if self.subgroups else self.lanes * self.unroll * self.run  # A subgroup has from 4 to 128 lanes.
-
-    def depth(self, terms: int) -> int:
-        remainder = 2 * (self.run - 1).bit_length()
-        return groups(terms, self.terms_a_step) + (self.lanes * self.unroll * self.run).bit_length() + remainder
-
-    def resized(self, threads: int) -> "Tiling":
-        """With that many threads in a workgroup."""
-        if self.subgroups or self.outputs == 1:
-            return replace(self, lanes=threads)
-        lanes = min(self.lanes, threads)
-        return replace(self, lanes=lanes, outputs=threads // lanes * self.across)
-
-
-@dataclass(frozen=True)
-class _Job:
-    """One reduction, with x's axes ordered as `kept` kept ones and then the reduced ones."""
-
-    reduction: Reduction
-    tiling: Tiling
-    accumulator: str
-    x: Operand
-    y: Operand
-    kept: int
-    last_index: bool
-    limit: int
-
-    @property
-    def item_bytes(self) -> int:
-        is_pair = self.accumulator in ("scaled", "log_sum_exp") or self.reduction.finish == "index"
-        return 16 if self.accumulator == "wide" else self.x.format.working.size * (2 if is_pair else 1)
-
-    def parts(self, box: Ranges) -> int:
-        outputs, terms = self.counts(box)
-        if not self.tiling.split:
-            return 1
-        room = self.limit // (max(outputs, 1) * self.item_bytes)
-        if self.tiling.in_runs:
-            wanted = _ENOUGH_THREADS * self.tiling.across // max(outputs, 1)
-            return max(1, min(_MAX_PARTS, room, wanted, terms // (self.tiling.run * _STEPS_A_THREAD)))
-        return max(1, min(_MAX_PARTS, room, terms // (self.tiling.lanes * _TERMS_A_THREAD)))
-
-    def counts(self, box: Ranges) -> tuple[int, int]:
-        view = self.x.view.boxed(box)
-        return view.take(range(self.kept)).size, view.take(range(self.kept, len(box))).size
-
-    def first_long_axis(self, box: Ranges, start: int) -> int:
-        return next(axis for axis in range(start, len(box)) if len(box[axis]) > 1)
-
-    def output_windows(self, box: Ranges) -> Iterator[Ranges]:
-        """Contiguous runs of outputs whose values and accumulators each fit a binding."""
-        if self.counts(box)[0] * max(self.item_bytes, self.y.format.size) <= self.limit:
-            yield box
-            return
-        for half in halves(box, self.first_long_axis(box, 0)):
-            yield from self.output_windows(half)
-
-    def input_windows(self, box: Ranges) -> Iterator[Ranges]:
-        view = self.x.view.boxed(box)
-        if len(view.span) * self.x.format.size <= self.limit:
-            yield box
-            return
-        axis = max(range(len(box)), key=lambda axis: abs(view.reaches[axis]))
-        if axis >= self.kept and self.tiling.ordered:
-            axis = self.first_long_axis(box, self.kept)
-        for half in halves(box, axis):
-            yield from self.input_windows(half)
-
-    def blocks(self, box: Ranges) -> Iterator[Ranges]:
-        """Boxes that a thread gets through within the loop budget."""
-        if self.counts(box)[1] <= LOOP_BUDGET * self.tiling.terms_a_step * self.parts(box):
-            yield box
-            return
-        for half in halves(box, self.first_long_axis(box, self.kept)):
-            yield from self.blocks(half)
-
-    def passes(self, box: Ranges, x: Operand, y: Operand, carry: Scratch) -> list[Pass]:
-        """The one or two passes of a block. `x` and `y` are that block's elements."""
-        outputs, terms = self.counts(box)
-        sizes, parts = self.x.view.shape[self.kept :], self.parts(box)
-        resumes = any(part.start for part in box[self.kept :])
-        finishes = tuple(part.stop for part in box[self.kept :]) == sizes
-        scratch = {"carry": carry} if resumes or not finishes else {}
-        if parts > 1:
-            scratch["partials"] = Scratch.of(1, "Acc", parts * outputs, self.item_bytes)
-
-        def step(label: str, tiling: Tiling, parts: int, terms: int, combining: bool) -> Pass:
-            inner = len(box[self.kept - 1]) if tiling.across > 1 else 1
-            threads = outputs // inner * groups(inner, tiling.across) * parts
-            return dispatch(
-                label,
-                f"reduce/{'subgroups' if tiling.subgroups else 'columns' if tiling.across > 1 else 'reduce'}.wgsl",
-                groups(threads, tiling.threads) if tiling.in_runs else groups(outputs, tiling.outputs) * parts,
-                working=x.format.working,
-                tensors={"x": replace(x, view=x.view.take(range(self.kept)), vector=self.tiling.vector), "y": y},
-                scratch=scratch,
-                walks={"term_at": x.view.take(range(self.kept, len(box))).at(0)},
-                uniforms={
-                    "outputs": outputs,
-                    "inner": inner,
-                    "terms": terms,
-                    "parts": parts,
-                    "first_term": box[-1].start if len(box) > self.kept else 0,
-                    "count": View.contiguous(sizes).size,
-                },
-                steps=groups(terms, parts * tiling.terms_a_step),
-                work=outputs * terms,
-                reduction=self.reduction,
-                accumulator=self.accumulator,
-                tiling=tiling,
-                last_index=self.last_index,
-                combining=combining,
-                splitting=parts > 1,
-                resumes=resumes and parts == 1,
-                finishes=finishes,
-            )
-
-        first = step("reduce", self.tiling, parts, terms, combining=False)
-        return [first, step("combine", Tiling(64, unroll=4), 1, parts, combining=True)] if parts > 1 else [first]
-
-    def depth(self, box: Ranges) -> int:
-        parts = self.parts(box)
-        return self.tiling.depth(groups(self.counts(box)[1], parts)) + (groups(parts, 4) + 2 if parts > 1 else 0)
-
-
-@lru_cache(maxsize=32)
-def _plan(
-    reduction: Reduction,
-    tiling: Tiling,
-    accumulator: str,
-    rows: Rows,
-    x: Operand,
-    y: Operand,
-    last_index: bool,
-    limit: int,
-) -> Plan:
-    if not rows.outputs:
-        return Plan(())
-    (kept,), (reduced,) = fuse(x.view.take(rows.kept)), fuse(x.view.take(rows.reduced))
-    x = x.seen_as(View(kept.shape + reduced.shape, kept.strides + reduced.strides, x.view.offset))
-    y = y.seen_as(View.contiguous(kept.shape))
-    job = _Job(reduction, tiling, accumulator, x, y, len(kept.shape), last_index, limit)
-
-    passes: list[Pass] = []
-    depths: dict[Ranges, int] = {}
-    for outer in job.output_windows(tuple(map(range, x.view.shape))):
-        y_window = y.seen_as(y.view.boxed(outer[: job.kept])).narrowed(limit)
-        carry = Scratch.of(0, "Acc", y_window.view.size, job.item_bytes)
-        for window in job.input_windows(outer):
-            x_window = x.seen_as(x.view.boxed(window)).narrowed(limit)
-            for block in job.blocks(window):
-                if len(passes) > _MAX_BLOCKS:
-                    raise UnsupportedError(
-                        f"needs more than {_MAX_BLOCKS:,} passes for an input of this size and layout"
-                    )
-                x_block = x_window.seen_as(x_window.view.boxed(_within(block, window)))
-                y_block = y_window.seen_as(y_window.view.boxed(_within(block, outer)[: job.kept]))
-                passes += job.passes(block, x_block, y_block, carry)
-                depths[block[job.kept :]] = job.depth(block)
-    depth = rows.terms if tiling.ordered else max(depths.values()) + len(depths) - 1
-    writer = 64 if passes[-1].label == "combine" else tiling.outputs
-    whole = job.counts(block)[0] == rows.outputs and (passes[-1].label == "combine" or tiling.across == 1)
-    return Plan(tuple(passes), depth, Ownership((rows.outputs,), (writer,)) if whole else None)
-
-
-def _within(box: Ranges, outer: Ranges) -> Ranges:
-    return tuple(range(part.start - base.start, part.stop - base.start) for part, base in zip(box, outer, strict=True))
 
 
 def _rows(text: str, holds: Callable[[Rows], bool]) -> Need:
@@ -460,7 +250,7 @@ def _build(tiling: Tiling, accumulator: str, call: Call, device: Device, threads
         tiling = Tiling(64)
     tiling = _fitted_to(tiling.resized(threads) if threads else tiling, call)
     accumulator, last_index = accumulator or reduction.accumulator(x.format), bool(call.attrs.get("select_last_index"))
-    return _plan(reduction, tiling, accumulator, Rows.of_call(call), x, y, last_index, device.max_binding_bytes)
+    return plan(reduction, tiling, accumulator, Rows.of_call(call), x, y, last_index, device.max_binding_bytes)
 
 
 def _special(name: str, summary: str, accumulator: str, *needs: Need, pitfall: str = "") -> Route:
