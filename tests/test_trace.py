@@ -61,6 +61,7 @@ def test_first_names_a_planted_fault_and_no_op_that_inherits_it(torch, transform
         assert trace.first.op == op and trace.result(trace.first).verdict == "wrong"
 
 
+@pytest.mark.thorough
 def test_a_result_shrinks_exports_and_opens(transformer, tmp_path):
     from opscope_widgets import TraceView
 
