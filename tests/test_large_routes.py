@@ -48,7 +48,9 @@ def test_merges_with_branches_are_not_unrolled(adapter):
         assert "row_runs" not in list(routes.query("eligible").route)
 
 
-@pytest.mark.parametrize("shapes", [[(16_403,)] * 2, [(401, 41), (41,)], [(401, 41), (401, 1)], [(1025, 16), ()]])
+@pytest.mark.parametrize(
+    "shapes", [[(16_403,)] * 2, [(401, 41), (41,)], [(131, 131), (131,)], [(401, 41), (401, 1)], [(1025, 16), ()]]
+)
 def test_elementwise_runs(adapter, shapes):
     a, b = (whole(*shape, seed=seed) for seed, shape in enumerate(shapes))
     for options in ({}, {"inplace": True, "layout": "offset"}):

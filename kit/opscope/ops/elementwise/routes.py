@@ -136,7 +136,7 @@ def _plan(
             threads=threads,
             constant=constant,
             quick=quick,
-            is_one_row=uniforms.get("width") == piece["out"].view.size,
+            is_one_row=walk == "runs" and piece["out"].view.size == 1,
             expression=expression,
             attributes=record.attributes,
             folds=record.inputs[-1].endswith("*"),
