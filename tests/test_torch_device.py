@@ -1,5 +1,8 @@
 """PyTorch as a device."""
 
+import subprocess
+import sys
+
 import mpmath
 import numpy as np
 import pytest
@@ -145,3 +148,10 @@ def test_a_few_rounded_updates_are_permitted_and_a_long_run_of_them_is_not():
 @pytest.mark.sampled
 def test_a_compiled_kernel():
     assert opscope.run("softmax", A, device="torch:cpu", route="compile")
+
+
+@pytest.mark.thorough(always=True)
+def test_pytorchs_compiler_loads_after_the_adapters_were_listed():
+    peer("torch")
+    code = "import opscope.devices; opscope.devices.find_device(); import torch._dynamo"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

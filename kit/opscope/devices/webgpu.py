@@ -4,8 +4,9 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache, cached_property, lru_cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,9 @@ def adapters() -> tuple["WebGpuDevice", ...]:
         kind = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}.get(adapter.info["adapter_type"], 2)
         return adapter.info["backend_type"].startswith("OpenGL"), kind, -len(adapter.features)
 
+    # Looking for OpenGL makes Mesa's LLVM global, and Triton's own then crashes on loading. PyTorch loads it late.
+    with suppress(Exception):
+        import_module("triton")
     logger = logging.getLogger("wgpu")
     level = logger.level
     logger.setLevel(logging.CRITICAL)  # Each backend that finds no driver logs a complaint.

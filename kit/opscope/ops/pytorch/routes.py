@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from typing import Any
 
@@ -56,8 +56,9 @@ def _program(
         raise UnsupportedError(f"is refused by PyTorch ({str(refusal).splitlines()[0].rstrip('.'):.160})") from None
     if count < max(len(call.case.expected), call.attrs.get("num_outputs") or 0):
         raise UnsupportedError(f"needs more outputs than the {count} of PyTorch's kernel")
-    kernel = torch.compile(eager, dynamic=False, isolate_recompiles=True) if compiles else eager
-    return HostProgram(partial(run, kernel), upload=device.upload)
+    # Listing the routes should not import the compiler, which takes seconds.
+    kernel = cache(lambda: torch.compile(eager, dynamic=False, isolate_recompiles=True) if compiles else eager)
+    return HostProgram(lambda *inputs: run(kernel(), *inputs), upload=device.upload)
 
 
 def _has_tf32(_: Call, device: Device) -> bool:
