@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import opscope
-from lab import execute, expect, wait_for_kernel
+from lab import control, execute, expect, wait_for_kernel
 from markdown_examples import PAGES, blocks
 from opscope_widgets import Explorer, with_browser
 from support import error_of
@@ -44,10 +44,6 @@ def page(lab):
     with lab.notebook(SETUP) as page:
         expect(page.locator(".os-words")).to_contain_text("accurate")
         yield page
-
-
-def control(page, name):
-    return page.locator(".os-explorer").get_by_label(name, exact=True)
 
 
 def test_outside_a_notebook_every_way_in_says_why_not():
@@ -109,6 +105,7 @@ def test_the_example_in_the_docs_and_a_cell_that_would_block(page):
         "accurate {'pass'} True"
     )
     for blocking in ("opscope.run('exp', [1.0], device='browser')", "explorer.seed = 5; explorer.result"):
+        execute(page, "explorer.device = 'browser'")
         assert "with_browser" in execute(page, f"try: {blocking}\nexcept opscope.OpscopeError as e: print(e)")
 
 

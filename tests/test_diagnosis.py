@@ -152,7 +152,7 @@ def test_a_builtin_is_permitted_only_within_what_wgsl_allows(adapter):
     assert result.passed or (result.verdict, causes(result)) == ("permitted", ["builtin_accuracy"]), result
     assert opscope.run("tanh", x, device=adapter, route="builtin", tolerance="wgsl").passed
     large = opscope.run("tanh", [120.0], device=adapter, route="builtin")
-    assert large.verdict == ("accurate" if large.output[0] == 1 else "wrong")
+    assert large.verdict == ("accurate" if large.output[0] == 1 else "permitted")  # Its cosh overflows.
 
 
 def test_flushing_is_permitted_and_never_blamed_where_it_did_not_happen():

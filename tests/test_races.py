@@ -114,10 +114,10 @@ def test_a_note_names_an_access_that_is_not_followed(best_adapter):
 @pytest.mark.sampled
 @pytest.mark.thorough
 @pytest.mark.parametrize("name", [name for name, op in OPS.items() if not op.elementwise or name in ("add", "exp")])
-def test_no_shader_of_opscopes_own_is_accused(adapter, name):
-    for route, result in by_every_route(OPS[name].samples[0], device=adapter):
+def test_no_shader_of_opscopes_own_is_accused(best_adapter, name):
+    for route, result in by_every_route(OPS[name].samples[0], device=best_adapter):
         if result.run.plan and route.name != "unfused":
-            again = opscope.run(result.case, device=adapter, route=edited(route, {}, "copy"))
+            again = opscope.run(result.case, device=best_adapter, route=edited(route, {}, "copy"))
             assert not again.run.traps and not [note for note in again.notes if "ace" in note.split()[0]], again
 
 

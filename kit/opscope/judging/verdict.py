@@ -141,10 +141,10 @@ def causes_of(run: Run | None, comparisons: Comparisons, trace: Callable[[], Tra
     found.sort(key=lambda finding: finding.permitted)
     if run:
         traps = [replace(one, where=np.zeros(run.outputs[0].shape, bool)) for one in run.traps]
-        reads = [i for i, one in enumerate(traps) if one.cause == "out_of_bounds_read"]
-        if reads and (rest := next((one for one in found if one.cause == "unexplained"), None)):
-            # Such a read is known to reach the output.
-            traps[reads[0]] = replace(traps[reads[0]], where=rest.where, output=rest.output, place=rest.place)
+        strays = [i for i, one in enumerate(traps) if one.cause in ("out_of_bounds_read", "out_of_bounds_write")]
+        for rest in [one for one in found if strays and one.cause in ("unexplained", "nondeterministic")]:
+            # Such a read is known to reach the output, and a driver may clamp such a write onto another cell.
+            traps[strays[0]] = replace(traps[strays[0]], where=rest.where, output=rest.output, place=rest.place)
             found.remove(rest)
         # A wrong index also writes out of bounds; otherwise the stray write is what spoils the values.
         place = int(bool(found) and found[0].cause == "wrong_layout")
