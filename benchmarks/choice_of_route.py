@@ -12,7 +12,7 @@ from opscope.ops.route import auto_route, eligible_routes
 from opscope.tools.profiling.timing import time_routes
 
 # The rules were not made with this seed's shapes in view. Use another while you change them.
-SEED = 2026
+SEED = 2027
 
 
 def _shape(random: np.random.Generator, elements: float, rank: int) -> tuple[int, ...]:

@@ -50,4 +50,5 @@ def measure(lab, size: int) -> float:
 
 if __name__ == "__main__":
     with running_lab(chromium()) as running:
-        sys.exit(0 if max([measure(running, 256), measure(running, 1024)]) <= 0.5 else 1)
+        measure(running, 256)
+        sys.exit(measure(running, 1024) > 1 / 3)

@@ -4,7 +4,8 @@ const fullDeviceName = (name) => (name === "wgpu" ? "wgpu:#0" : name);
 
 function field(name, label, control, grow = 1) {
   control.setAttribute("aria-label", label);
-  return h("label.field", { "data-field": name, "data-key": name, style: `flex-grow:${grow}` }, h("span", label), control);
+  control.dataset.key = name;
+  return h("label.field", { "data-field": name, style: `flex-grow:${grow}` }, h("span", label), control);
 }
 
 /** The best match comes first. A call matches none. */

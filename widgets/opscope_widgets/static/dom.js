@@ -55,7 +55,7 @@ function refill(node, ...children) {
 }
 
 const KEPT_ATTRIBUTES = ["open", "data-lm-suppress-shortcuts"];
-const identity = (node) => `${node.nodeName} ${node.figureText ?? node.dataset?.key ?? node.classList?.[0]}`;
+const identity = (node) => `${node.nodeName} ${node.figureText ?? node.dataset?.key ?? node.dataset?.field ?? node.classList?.[0]}`;
 
 function update(old, fresh) {
   if (old === fresh || old.figureText) return old;
@@ -72,9 +72,10 @@ function update(old, fresh) {
 
 /** A box that hands its text to `commit` on Enter, or when it is left. */
 function textBox(commit, { onkeydown, ...attributes } = {}) {
-  const finish = ({ target }) => target.isInUse && ((target.isInUse = false), commit(target.value.trim()));
+  const onchange = ({ target }) => ((target.isInUse = false), commit(target.value.trim()));
+  const finish = (event) => event.target.isInUse && onchange(event);
   return h("input", {
-    spellcheck: "false", autocomplete: "off", ...attributes, onchange: finish, onblur: finish,
+    spellcheck: "false", autocomplete: "off", ...attributes, onchange, onblur: finish,
     oninput: ({ target }) => (target.isInUse = true),
     // JupyterLab swallows Enter before a text box can turn it into a change.
     onkeydown: (event) => (["Enter", "ArrowUp", "ArrowDown"].includes(event.key) && finish(event), onkeydown?.(event)),

@@ -104,7 +104,8 @@ def _is_large_for_rows(call: Call, device: Device) -> bool:
     """Subgroups read as fast as runs do, and need no second pass for a few long rows."""
     has_subgroups = all(need.holds(call, device) for need in (_LAST, CONTIGUOUS, NARROW_INPUT, SUBGROUPS))
     by_subgroups = has_subgroups and _SUBGROUP_ROWS.reached(call, device) and not _TWO_PASSES.reached(call, device)
-    return _RUNS.reached(call, device) and not by_subgroups
+    # A row has one subgroup, and so one core.
+    return _RUNS.reached(call, device) and not (by_subgroups and call.term_count < 1 << 17)
 
 
 def _fitted_to(tiling: Tiling, call: Call) -> Tiling:
