@@ -46,7 +46,7 @@ _RUNS = threshold(
 _TWO_PASSES = threshold(
     "reduce.two_passes",
     "the elements from which a long reduction is split, in two passes",
-    on_cpu=1 << 19,
+    on_cpu=1 << 17,
     on_gpu=_SPLIT_FROM,
     sizes=(1 << 13, 1 << 15, 1 << 17, 1 << 19, 1 << 21),
     case=lambda size: Case("reduce_sum", (fixture("normal", size),)),
@@ -58,7 +58,7 @@ _SUBGROUP_ROWS = threshold(
     on_cpu=128,
     on_gpu=32,
     sizes=(32, 64, 128, 256, 1024),
-    case=lambda size: Case("reduce_sum", (fixture("normal", ((1 << 18) // size, size)),), attrs={"axes": [1]}),
+    case=lambda size: Case("reduce_sum", (fixture("normal", ((1 << 16) // size, size)),), attrs={"axes": [1]}),
 )
 _SHARED_ROWS = threshold(
     "reduce.shared_rows",
@@ -104,8 +104,7 @@ def _is_large_for_rows(call: Call, device: Device) -> bool:
     """Subgroups read as fast as runs do, and need no second pass for a few long rows."""
     has_subgroups = all(need.holds(call, device) for need in (_LAST, CONTIGUOUS, NARROW_INPUT, SUBGROUPS))
     by_subgroups = has_subgroups and _SUBGROUP_ROWS.reached(call, device) and not _TWO_PASSES.reached(call, device)
-    # A row has one subgroup, and so one core.
-    return _RUNS.reached(call, device) and not (by_subgroups and call.term_count < 1 << 17)
+    return _RUNS.reached(call, device) and not by_subgroups
 
 
 def _fitted_to(tiling: Tiling, call: Call) -> Tiling:
