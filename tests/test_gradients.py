@@ -146,7 +146,8 @@ def test_a_rule_agrees_with_differences_on_every_sample(name):
     for each in cases_of(name):
         check = gradcheck(each, device="numpy")
         is_empty = not any(result.output.size and result.case.inputs[-1].size for result in check.results.values())
-        assert status_of(check, each) == ("unclear" if is_empty else "pass"), f"{each}\n{check!r}"
+        has_no_derivative = each.name == "ties" and name in ("sort", "top_k", "hardmax")
+        assert status_of(check, each) == ("unclear" if is_empty or has_no_derivative else "pass"), f"{each}\n{check!r}"
 
 
 @pytest.mark.thorough
