@@ -15,7 +15,7 @@ from workloads import WORKLOADS, Workload, resident
 
 from opscope.devices import drivers, find_device
 from opscope.judging.reference import reference_of
-from opscope.ops.route import auto_route
+from opscope.ops.choice import auto_route
 from opscope.ops.run import run_route
 from opscope.runner.result import Result
 

@@ -1,17 +1,22 @@
 """How close `auto` comes to the best eligible route, on random shapes."""
 
 import math
+import statistics
+import time
+import timeit
 from collections.abc import Iterator
 
 import numpy as np
 from overheads import show
 from workloads import Workload
 
+import opscope
 from opscope.devices import find_device
-from opscope.ops.route import auto_route, eligible_routes
+from opscope.ops.calibration import measure_costs
+from opscope.ops.choice import auto_route, eligible_routes
 from opscope.tools.profiling.timing import time_routes
 
-# The rules were not made with this seed's shapes in view. Use another while you change them.
+# The counts of the cost model were not written with this seed's shapes in view. Use another while you change them.
 SEED = 2027
 
 
@@ -56,8 +61,27 @@ def _regret(workload: Workload) -> float:
     return own.seconds / best.seconds
 
 
+def _calibration() -> bool:
+    """In this process, the calibration's shaders are compiled first, and so bear what a first compile costs."""
+    device, values = find_device("wgpu"), np.ones((64, 64), np.float32)
+    opscope.run("abs", values[0], device=device)
+    began = time.perf_counter()
+    device.costs = measure_costs(device)
+    calibration = time.perf_counter() - began
+    opscope.run("exp", values, device=device)
+    warm = statistics.median(timeit.repeat(lambda: opscope.run("exp", values, device=device), number=1, repeat=200))
+    # Of the routes that `auto` takes, with their first runs, in which some drivers finish compiling.
+    firsts = {(one.op, auto_route(call := one.call(), device)[0].name): call for one in workloads(0)}
+    setups = [time_routes(call, device, [route], seconds=0, recompile=True)[0] for (_, route), call in firsts.items()]
+    compiling = statistics.mean(one.setup.compile + one.setup.first_run - one.seconds for one in setups)
+    budget = 200 * warm + 20 * compiling
+    print(f"The calibration takes {calibration:.2f} s, a warm run {warm:.4f} s, and a compile {compiling:.3f} s")
+    return show("Its time over that of 200 warm runs and 20 compiles", calibration / budget, at_most=1)
+
+
 def main(seed: int = SEED) -> bool:
+    is_short = _calibration()
     print("\nWhere auto is over 1.25 times the best route, by the device's clock")
     regrets = np.array([_regret(workload) for workload in workloads(seed)])
     met = show("Shapes of 100 where auto is within 1.25 times the best", (regrets <= 1.25).sum(), at_least=95)
-    return show("The worst time over the best route's", regrets.max(), at_most=1.5) and met
+    return show("The worst time over the best route's", regrets.max(), at_most=1.5) and met and is_short

@@ -12,7 +12,7 @@ import opscope
 from opscope.devices import Plan, find_device
 from opscope.ops import Call
 from opscope.ops.calls import make_call
-from opscope.ops.route import choose_route
+from opscope.ops.choice import choose_route
 from opscope.ops.run import run_route
 from opscope.runner.request import make_case
 from opscope.runner.result import Result

@@ -1,14 +1,14 @@
 """Devices for the tests. A missing driver or browser is a skip, and in CI a failure."""
 
 import os
-import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from opscope.devices import all_devices, tuning_store
 from selection import pytest_collection_modifyitems, pytest_terminal_summary  # noqa: F401  pytest finds hooks here.
-from support import DRIVERS, chromium, driver, missing, peer
+from support import DRIVERS, SOFTWARE_COSTS, chromium, driver, missing, peer
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
@@ -23,16 +23,20 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    # The user's tuning would change which routes `auto` takes.
-    untuned = tempfile.TemporaryDirectory()
-    config.add_cleanup(untuned.cleanup)
-    os.environ["OPSCOPE_TUNING_DIR"] = untuned.name
-
     # Chromium ships SwiftShader, as a driver that Vulkan does not find by itself.
     folders = [Path("/usr/lib/chromium"), *([Path(chromium()).resolve().parent] if chromium() else [])]
     manifests = [folder / "vk_swiftshader_icd.json" for folder in folders]
     if config.getoption("--all-drivers") and (found := [str(path) for path in manifests if path.exists()]):
         os.environ.setdefault("VK_ADD_DRIVER_FILES", found[0])
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fixed_costs(tmp_path_factory):
+    """A calibration beside other tests, or the user's tuning, would change which routes `auto` takes."""
+    os.environ["OPSCOPE_TUNING_DIR"] = str(tmp_path_factory.mktemp("tuning"))
+    for device in all_devices(with_torch=False):
+        if device.backend == "wgpu":
+            tuning_store.save(device.description, SOFTWARE_COSTS)
 
 
 def pytest_generate_tests(metafunc):

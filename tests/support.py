@@ -11,12 +11,19 @@ from opscope import bundled
 from opscope.devices import all_devices, find_device
 from opscope.errors import UnsupportedError
 from opscope.ops.calls import make_call
-from opscope.ops.route import eligible_routes
+from opscope.ops.choice import eligible_routes
 from opscope.ops.run import run_route
 from opscope.runner.request import make_case
 from opscope.runner.result import Result
 
 DRIVERS = {"mesa26": "Mesa 26", "mesa22": "Mesa 22", "swiftshader": "SwiftShader"}
+# Rounded from a calibration of Mesa 26 on two cores, in picoseconds.
+SOFTWARE_COSTS = {
+    **{"cores": 2, "width": 8, "pass": 76_000_000, "spread": 17_000_000, "workgroup": 30_000, "thread": 9000},
+    **{"source": 12, "barriers": 60_000, "turns": 7000, "loads": 1300, "stores": 19_000, "words": 3400},
+    **{"broadcasts": 0, "scattered": 0, "jumps": 4500, "addresses": 900, "arithmetic": 400, "divisions": 33_000},
+    "shuffles": 0,
+}
 REDUCE_MEAN = bundled.folder("data") / "reduce_mean.test.json"
 
 

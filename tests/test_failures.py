@@ -21,7 +21,6 @@ from opscope.cli import main
 from opscope.devices import Binding, Buffer, Pass, Plan, Tensor, isolation, tuning_store
 from opscope.devices.resident import Resident
 from opscope.devices.webgpu import WebGpuDevice
-from opscope.ops.route import NEVER
 from support import driver, error_of, missing
 
 OPSCOPE = [sys.executable, "-m", "opscope.cli"]
@@ -139,7 +138,7 @@ def command(line):
 WRITERS = {
     "save": lambda: opscope.save(NEGATE, "saved.json"),
     "export_test": lambda: opscope.export_test(opscope.run(NEGATE, device="numpy"), "test_neg.py", overwrite=True),
-    "tuning": lambda: tuning_store.save("an adapter", {"threshold": time.monotonic_ns() % NEVER}),
+    "tuning": lambda: tuning_store.save("an adapter", {"cores": time.monotonic_ns() % 2**31}),
     "export": command("export case.json --to io"),
     "junit": command("check case.json --device numpy --junit junit.xml"),
     "report": lambda: opscope.Report.load(Path(__file__).parent.joinpath("released/report.json")).save("report.html"),

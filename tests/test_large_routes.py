@@ -5,10 +5,6 @@ import pytest
 
 import opscope
 from opscope import fixture
-from opscope.devices.tuning_store import with_thresholds
-from opscope.ops.calls import make_call
-from opscope.ops.route import NEVER, THRESHOLDS, auto_route
-from opscope.runner.request import make_case
 from support import error_of
 
 
@@ -128,12 +124,3 @@ def test_workgroup_sizes(adapter, op, route):
     assert "a power of 2 up to 256" in error_of(
         opscope.run, op, whole(37, 450), route=f"{route}0", device=adapter, **axis
     )
-
-
-@pytest.mark.parametrize("threshold", THRESHOLDS, ids=lambda threshold: threshold.name)
-def test_each_threshold_decides_between_two_routes(best_adapter, threshold):
-    def chosen(size, value):
-        call = make_call(*make_case(threshold.case(size)))
-        return auto_route(call, with_thresholds(best_adapter, {threshold.name: value}))[0]
-
-    assert sum(chosen(size, 0) != chosen(size, NEVER) for size in threshold.sizes) >= len(threshold.sizes) - 1

@@ -13,7 +13,7 @@ from opscope.devices import NUMPY, isolation
 from opscope.devices.resident import Resident
 from opscope.ops import OPS
 from opscope.ops.calls import make_call
-from opscope.ops.route import eligible_routes
+from opscope.ops.choice import eligible_routes
 from opscope.runner import dimensions
 from opscope.runner.request import make_case
 from opscope.tools.profiling import axes, ceiling, timing

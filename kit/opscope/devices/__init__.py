@@ -7,6 +7,7 @@ from .plan import (
     MAX_WORKGROUPS,
     Binding,
     Buffer,
+    Effort,
     Harness,
     HostProgram,
     Origin,

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..errors import UnsupportedError
 from ..tensors import Array, Format, View, format_of, storage_of
+from .costs import Costs
 from .plan import Pass, Plan, Program
 
 
@@ -52,8 +53,8 @@ class Device(ABC):
     # WebGPU's default limits, which every adapter meets.
     max_binding_bytes = 128 << 20
     max_bindings = 8
-    # The thresholds of `auto` that have been measured on this device, by name.
-    tuned: Mapping[str, int] = MappingProxyType({})
+    # Its cost model, once it has been read or measured.
+    costs: Costs | None = None
 
     @abstractmethod
     def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
@@ -73,6 +74,11 @@ class Device(ABC):
     def rounds_division(self) -> bool:
         """Whether a shader's `/` gave the nearest float32 in a trial. WGSL allows it 2.5 ULP."""
         return False
+
+    @property
+    def subgroup_size(self) -> int:
+        """How many threads run in step. Without subgroups, it is the usual number for the kind of device."""
+        return 8 if self.is_cpu else 32
 
     @property
     def step_seconds(self) -> tuple[float, float]:

@@ -87,6 +87,15 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Effort:
+    """For the cost model: a workgroup has `threads`, at most `busy` of them have work, and each does `counts`."""
+
+    threads: int
+    busy: int
+    counts: Mapping[str, float]
+
+
+@dataclass(frozen=True)
 class Pass:
     """One dispatch. Any uniforms are 32-bit words, bound after the storage bindings.
 
@@ -106,6 +115,7 @@ class Pass:
     # About how many terms its busiest thread takes in a row, and all its threads together.
     steps: int = 1
     work: int = 0
+    effort: Effort | None = None
 
 
 @dataclass(frozen=True)

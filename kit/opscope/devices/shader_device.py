@@ -1,7 +1,7 @@
-"""What wgpu's adapters and the browser's GPU share: how a Plan is run, tuned thresholds, and driver quirks."""
+"""What wgpu's adapters and the browser's GPU share: how a Plan is run, and driver quirks."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,6 @@ import numpy as np
 
 from ..caching import cached_property
 from ..tensors import Array
-from . import tuning_store
 from .device import Device, Tensor
 from .plan import Binding, Buffer, Pass, Plan
 
@@ -83,10 +82,6 @@ def spans_of(stamps: Any, tick: float) -> Spans | None:
 class ShaderDevice(Device):
     backend = "wgpu"
 
-    @cached_property
-    def tuned(self) -> Mapping[str, int]:  # type: ignore[override]
-        return tuning_store.load(self.description)
-
     @property
     def flushes_subnormals(self) -> bool:
         return self._quirks[0]
@@ -101,6 +96,8 @@ class ShaderDevice(Device):
 
     @cached_property
     def subgroup_size(self) -> int:
+        if "subgroup" not in self.features:
+            return super().subgroup_size
         seen = np.zeros(1, np.uint32)
         source = Path(__file__).with_name("subgroup_size.wgsl").read_text(encoding="utf-8")
         probe = Pass("probe", source, (Binding(Buffer("output", 0, 4), True),), {}, (1, 1, 1), frozenset({"subgroup"}))

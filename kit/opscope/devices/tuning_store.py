@@ -1,19 +1,20 @@
-"""The file that keeps the tuned thresholds of each adapter."""
+"""The files that keep each adapter's costs: those that `tune` measured, and those of the short calibration."""
 
+import hashlib
 import json
 import os
 import re
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import platformdirs
 
 from .. import json_text
 from ..errors import OpscopeError
 from ..files import write_atomically
-from .device import Device
 
 VERSION = 1
 _LARGEST = 1 << 40
@@ -24,30 +25,40 @@ Adapters = dict[str, dict[str, int]]
 _warned: set[str] = set()
 
 
-class _StandIn:
-    def __init__(self, device: Device, tuned: Mapping[str, int]) -> None:
-        self._real, self.tuned = device, tuned
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._real, name)
-
-
-def with_thresholds(device: Device, tuned: Mapping[str, int]) -> Device:
-    """A stand-in on which to ask what `auto` would take. The device itself, which threads share, is not touched."""
-    return cast(Device, _StandIn(device, tuned))
-
-
 def store_path() -> Path:
     return Path(os.environ.get("OPSCOPE_TUNING_DIR") or platformdirs.user_data_path("opscope")) / "tuning.json"
 
 
+def _calibration_path(adapter: str) -> Path:
+    """Machines that share a home folder may have the same software driver, and other numbers of cores."""
+    digest = hashlib.sha256(f"{adapter} {os.cpu_count()}".encode()).hexdigest()
+    return platformdirs.user_cache_path("opscope") / "calibrations" / f"{digest[:16]}.json"
+
+
+def load_calibration(adapter: str) -> dict[str, int]:
+    try:
+        return _read(_calibration_path(adapter)).get(adapter, {})
+    except OpscopeError:
+        return {}
+
+
+def save_calibration(adapter: str, numbers: Mapping[str, int]) -> None:
+    """Where the cache cannot be written, the next process calibrates again."""
+    with suppress(OpscopeError):
+        write_atomically(_calibration_path(adapter), _text({adapter: dict(numbers)}), lambda _: True)
+
+
+def _text(adapters: Adapters) -> bytes:
+    return (json.dumps({"version": VERSION, "adapters": adapters}, indent=2, sort_keys=True) + "\n").encode()
+
+
 def load(adapter: str) -> dict[str, int]:
-    """One adapter's thresholds. A file that cannot be used counts as empty, with one warning."""
+    """One adapter's tuned numbers. A file that cannot be used counts as empty, with one warning."""
     path = store_path()
     try:
         return _read(path).get(adapter, {})
     except OpscopeError as refusal:
-        message = f"{refusal} The default thresholds are in force."
+        message = f"{refusal} It is ignored."
     if message not in _warned:
         _warned.add(message)
         warnings.warn(message, stacklevel=2)
@@ -59,17 +70,15 @@ def check_replaceable() -> None:
     _read(store_path())
 
 
-def save(adapter: str, changes: Mapping[str, int | None] | None) -> None:
-    """Sets some of an adapter's thresholds. None removes one, or all of them. The rest of the file stays."""
+def save(adapter: str, changes: Mapping[str, int] | None) -> None:
+    """Sets some of an adapter's numbers, or with None removes them all. The rest of the file stays."""
     path = store_path()
     before = _read(path)
-    merged = {} if changes is None else {**before.get(adapter, {}), **changes}
-    after = {**before, adapter: {name: value for name, value in merged.items() if value is not None}}
+    after = {**before, adapter: {} if changes is None else {**before.get(adapter, {}), **changes}}
     if not after[adapter]:
         del after[adapter]
     if after != before:
-        text = json.dumps({"version": VERSION, "adapters": after}, indent=2, sort_keys=True)
-        write_atomically(path, f"{text}\n".encode(), lambda found: _read(found) == before)
+        write_atomically(path, _text(after), lambda found: _read(found) == before)
 
 
 def _read(path: Path) -> Adapters:
@@ -97,7 +106,7 @@ def _checked(document: Any) -> Adapters:
         raise OpscopeError("it is from a newer opscope")
     adapters = document.get("adapters")
     if not isinstance(adapters, dict) or not all(isinstance(own, dict) for own in adapters.values()):
-        raise OpscopeError("'adapters' does not map each adapter to its thresholds")
+        raise OpscopeError("'adapters' does not map each adapter to its numbers")
     for own in adapters.values():
         for name, value in own.items():
             own[name] = _whole(value)

@@ -151,7 +151,7 @@ class Need:
 
 @dataclass(frozen=True, eq=False)
 class Route:
-    """`auto` takes the first sound route that applies and is `preferred`, else the first that applies.
+    """`auto` picks among the sound routes that apply, and takes one that `is_fallback` only where no other does.
 
     A pitfall route is wrong on purpose, and `pitfall` is the cause that it shows. `gaps` are the
     causes by which a sound route may miss its bound. `variant` makes the route `name:argument`.
@@ -164,7 +164,7 @@ class Route:
     needs: tuple[Need, ...] = ()
     gaps: tuple[str, ...] = ()
     pitfall: str = ""
-    preferred: Test = lambda *_: True
+    is_fallback: bool = False
     variant: Callable[[str], "Route"] | None = None
     detail: Callable[[Call], str] | None = None
     # Whether a user wrote it. Such a route runs under traps.

@@ -13,8 +13,8 @@ from ..devices.device import poisoned
 from ..devices.traps import changed_cells, changed_input, execute_staged
 from ..finding import Finding, trap
 from ..tensors import Array, View, convert
+from .choice import choose_route
 from .op import Call, Route
-from .route import choose_route
 from .user_functions.kernel import Function, poison_free_memory, takes_output
 from .user_functions.returned import check_output_count, dtype_traps, with_returned_formats
 

@@ -16,9 +16,10 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from ..devices import Binding, Buffer, Ownership, Pass, Plan, grid
+from ..devices import Binding, Buffer, Effort, Ownership, Pass, Plan, grid
 from ..errors import UnsupportedError
 from ..tensors import FORMATS, Format, View, convert, fuse, halves
+from .counts import Counts, counted
 from .op import Operand
 
 _FEATURES = {
@@ -58,11 +59,15 @@ def dispatch(
     uniforms: Mapping[str, int] = {},
     steps: int = 1,
     work: int = 0,
+    threads: int = 64,
+    busy: int | None = None,
+    counts: Counts | None = None,
     **context: Any,
 ) -> Pass:
     """`walks` adds functions like `x_at`. Sizes travel as uniforms, so one shader serves every shape.
 
-    `steps` and `work` are as in a Pass. Unless it is given, the work is that of 64 busy threads in each workgroup.
+    `steps` and `work` are as in a Pass, and `counts` as in its Effort. A workgroup has `threads`, and all of them
+    together have `busy` ones with work. Unless these are given, every thread is busy and reads each input at each step.
     """
     words = {"zero": 0, "first_group": 0, **uniforms}
     ranks = []
@@ -81,11 +86,14 @@ def dispatch(
         ("scratch", tuple((name, buffers.index(s.buffer), s.type) for name, s in scratch.items())),
         ("bindings", len(buffers)),
     )
-    source, features = _source(template, working, header, tuple(context.items()))
+    source, features = _source(template, working, header, (*context.items(), ("threads", threads)))
     bindings = tuple(Binding(buffer, buffer.role != "input") for buffer in buffers)
-    return Pass(
-        label, source, bindings, words, grid(workgroups), features, steps=steps, work=work or 64 * workgroups * steps
-    )
+    if counts is None:
+        reads, divisions = steps * (len(buffers) - 1), steps * sum(max(rank - 1, 0) for _, rank, _ in ranks)
+        counts = counted(turns=steps, loads=reads, stores=1, words=reads + 1, arithmetic=reads, divisions=divisions)
+    effort = Effort(threads, threads if busy is None else min(threads, busy), counts)
+    work = work or threads * workgroups * steps
+    return Pass(label, source, bindings, words, grid(workgroups), features, steps=steps, work=work, effort=effort)
 
 
 def pieces(tensors: Mapping[str, Operand], limit: int) -> Iterator[tuple[int, dict[str, Operand]]]:
@@ -112,7 +120,7 @@ def pieces(tensors: Mapping[str, Operand], limit: int) -> Iterator[tuple[int, di
 
 def per_element(label: str, template: str, count: int, *, uniforms: Mapping[str, int] = {}, **shader: Any) -> Pass:
     """A pass with a thread for each of `count` elements, for a template that opens with the macro `each`."""
-    return dispatch(label, template, groups(count, 64), uniforms={**uniforms, "count": count}, **shader)
+    return dispatch(label, template, groups(count, 64), busy=count, uniforms={**uniforms, "count": count}, **shader)
 
 
 def per_output(label: str, template: str, count: int, depth: int | None = None, **shader: Any) -> Plan:

@@ -13,8 +13,9 @@ from ..devices import PYTHON, find_device
 from ..errors import OpscopeError, UnsupportedError, unknown_name
 from ..ops import OPS, Call, Route, find_op, op_named
 from ..ops.calls import make_call
+from ..ops.choice import eligible_routes
 from ..ops.registry import absent_op
-from ..ops.route import FLUSH, WRAP, eligible_routes
+from ..ops.route import FLUSH, WRAP
 from ..ops.run import run_route
 from ..progress import bar
 from ..readers import Unreadable, names_a_call, read_call, scan

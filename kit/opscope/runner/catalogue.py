@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from ..devices import Device, all_devices
-from ..devices.tuning_store import with_thresholds
+from ..devices import Device, all_devices, tuning_store
+from ..devices.costs import Costs
 from ..errors import UnsupportedError
 from ..ops import OPS, Call, Route
+from ..ops.calibration import calibrated_costs
 from ..ops.calls import make_call
-from ..ops.route import auto_route, device_for, named_route
+from ..ops.choice import auto_route, device_for, named_route
 from .frames import DataFrame, data_frame
 from .request import make_case
 
@@ -46,11 +47,12 @@ def route_rows(call: Call, device: Device, named: Any = "auto") -> list[dict[str
         chosen = None
     if chosen and chosen.name not in [route.name for route in routes]:
         routes.append(chosen)
+    note = _tuning_note(call, device, chosen) if chosen and named == "auto" and device.backend == "wgpu" else ""
     return [
         {
             "route": route.name,
             "eligible": (refusal := route.refusal(call, device)) is None,
-            "reason": refusal or route.reason(call) + _tuning_note(call, device, route, named, chosen),
+            "reason": refusal or route.reason(call) + (note if route is chosen else ""),
             "chosen": refusal is None and chosen is not None and route.name == chosen.name,
             "pitfall": bool(route.pitfall),
             "gaps": ", ".join(route.gaps),
@@ -59,11 +61,11 @@ def route_rows(call: Call, device: Device, named: Any = "auto") -> list[dict[str
     ]
 
 
-def _tuning_note(call: Call, device: Device, route: Route, named: Any, chosen: Route | None) -> str:
-    if named != "auto" or route is not chosen or not device.tuned:
+def _tuning_note(call: Call, device: Device, chosen: Route) -> str:
+    if not Costs.of_numbers(tuning_store.load(device.description)):
         return ""
-    usual = auto_route(call, with_thresholds(device, {}))[0]
-    return "" if usual is chosen else f"; chosen by a tuned threshold, in place of {usual.name}"
+    usual = auto_route(call, device, calibrated_costs(device))[0]
+    return "" if usual is chosen else f"; chosen by the tuned costs, in place of {usual.name}"
 
 
 def list_ops() -> DataFrame:

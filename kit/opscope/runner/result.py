@@ -1,6 +1,7 @@
 """What `run` and `compare` return."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ from ..judging.verdict import (
     read_otherwise,
 )
 from ..ops import Route
-from ..ops.route import eligible_routes
+from ..ops.choice import eligible_routes, predicted_seconds
 from ..ops.run import Run, run_route, with_repeats
 from ..progress import stage_bar
 from ..tensors import Array, Case, ToleranceSpec
@@ -156,7 +157,7 @@ class Result(TrueIfPassed):
         if findings and not findings[0].permitted and run.plan and run.plan.harness:
             findings[0] = replace(findings[0], place=f"{run.plan.harness.preface} {findings[0].place}".strip())
             if any("subgroup" in step.features for step in run.plan.passes):
-                size = f"Subgroups have {run.device.subgroup_size} threads on this device."  # type: ignore[attr-defined]
+                size = f"Subgroups have {run.device.subgroup_size} threads on this device."
                 findings[0] = replace(findings[0], evidence=f"{findings[0].evidence} {size}".strip())
         return findings
 
@@ -171,9 +172,14 @@ class Result(TrueIfPassed):
             return None  # That another kernel lacks their bug is no news to an author.
         call = run.call
         small = sum(tensor.view.size for tensor in call.inputs) <= _TRY_ALL_REMEDIES
+
+        def rank(device: Device, route: Route) -> tuple[bool, bool, float]:
+            seconds = 0 if small else predicted_seconds(route.program(call, device), device)
+            return cause in route.gaps, route.is_fallback, seconds or 0
+
         for device in dict.fromkeys([run.device, NUMPY]):
             routes = [route for route in eligible_routes(call, device) if (route, device) != (run.route, run.device)]
-            routes.sort(key=lambda route: (cause in route.gaps, not route.preferred(call, device)))
+            routes.sort(key=partial(rank, device))
             for route in routes if small else routes[:1]:
                 if self.of_run(run_route(call, device, route), self.tolerance).passed:
                     return device, route

@@ -9,9 +9,9 @@ from ..devices import Device, find_device
 from ..errors import OpscopeError, UnsupportedError, unknown_name
 from ..ops import Call, Op, Route, find_op
 from ..ops.calls import make_call
+from ..ops.choice import choose_route, device_for
 from ..ops.graph.expression import Expression
 from ..ops.registry import is_call_spec
-from ..ops.route import choose_route, device_for
 from ..ops.run import Run, run_route
 from ..readers import read_call
 from ..runner.catalogue import route_rows

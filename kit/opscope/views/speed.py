@@ -67,7 +67,7 @@ def _route(row: Mapping[str, Any], least: float, most: float) -> dict[str, Any]:
     ]
     return {
         **{key: row[key] for key in ("route", "reason", "chosen", "pitfall", "verdict", "tie", "clock", "runs")},
-        **{key: words[key] for key in ("time", "spread", "rate")},
+        **{key: words[key] for key in ("time", "predicted", "spread", "rate")},
         "share": words["of ceiling"],
         "ulp": words["max ULP"],
         "relative": relative_text(row),

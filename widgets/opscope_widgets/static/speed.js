@@ -21,6 +21,7 @@ function speedTable({ routes, others, colours }, handles, open) {
       h("td", { title: route.spread }, bar),
       h("td.figure", { title: route.spread }, route.time),
       h(route.tie && route.verdict !== "wrong" ? "td.figure.good" : "td.figure", route.relative),
+      h("td.figure.muted", route.predicted),
       h("td.figure", route.rate),
       h("td.figure", route.share),
       h("td.figure", route.verdict !== "accurate" && h(`span.badge.${route.verdict}`, route.verdict), " ", route.ulp),
@@ -31,7 +32,7 @@ function speedTable({ routes, others, colours }, handles, open) {
   const refused = others.filter((one) => !one.eligible).length;
   const tally = [refused && `${refused} ${refused === 1 ? "does" : "do"} not apply`, others.length > refused && `${others.length - refused} wrong on purpose, to be timed once opened`];
   const clock = routes.every((route) => route.clock === "wall") ? "Wall time" : "Time";
-  const head = [["Route, and why it applies"], ["Spread", 110], [clock, 70], ["", 58], ["Rate", 100], ["Of ceiling", 78], ["Max ULP", routes.every((route) => route.verdict === "accurate") ? 68 : 130]];
+  const head = [["Route, and why it applies"], ["Spread", 110], [clock, 70], ["", 58], [routes.some((route) => route.predicted) ? "Predicted" : "", 76], ["Rate", 100], ["Of ceiling", 78], ["Max ULP", routes.every((route) => route.verdict === "accurate") ? 68 : 130]];
   const table = h(
     "table.ranking",
     h("thead", h("tr", head.map(([label, width], i) => h(i > 1 ? "th.figure" : "th", { style: width && `width:${width}px` }, label)))),

@@ -11,7 +11,7 @@ from ...tensors import Format, fixture
 from ..graph.builder import Builder, Value
 from ..graph.composite import OwnDtype, composite, graph_routes, require
 from ..op import LEFT_OUT, Need, Route, random_sample
-from .flash import FUSED_ATTENTION, is_decoding
+from .flash import FUSED_ATTENTION
 
 # The keys that the pitfall `no_rescale` takes at once.
 _BLOCK = 16
@@ -76,9 +76,8 @@ def _routes() -> Iterator[Route]:
         backends=["wgpu"],
         needs=(Need("no output of the scores", lambda call, _: call.attrs["num_outputs"] < 4),),
     )
-    summary = "threads share each query's keys, and a second pass merges their parts"
-    yield from fused("split_keys", summary, preferred=is_decoding)
     yield from fused("flash", "a thread takes the keys block by block, and rescales its sums when the maximum grows")
+    yield from fused("split_keys", "threads share each query's keys, and a second pass merges their parts")
     for name, cause, summary in (
         ("no_rescale", "missing_rescale", "does not rescale its earlier sums when the running maximum grows"),
         ("float16_scores", "low_precision", "keeps the products of queries and keys in float16"),

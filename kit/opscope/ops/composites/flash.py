@@ -7,6 +7,7 @@ from typing import Any
 from ...devices import Device, Plan
 from ...errors import UnsupportedError
 from ..attributes import Attribute
+from ..counts import Counts, accesses, counted
 from ..op import Call, Op, Route, Spec, operands
 from ..route import check_loops
 from ..shader import Scratch, dispatch, groups, per_element, words_of
@@ -18,15 +19,17 @@ _MANY_SCORES = 1 << 21
 _BLOCK, _KEYS_OF_A_PART = 2, 32
 
 
-def is_decoding(call: Call, _: Device) -> bool:
-    """With so few queries, a thread for each would leave most of the device idle."""
-    keys = call.specs[1].shape[-2] + sum(x.shape[-2] for x in call.specs[4:5] if x.rank == 4)
-    return call.specs[0].shape[-2] < 4 and keys >= 4 * _KEYS_OF_A_PART
-
-
 def _window(attrs: Mapping[str, Any], tokens: int) -> dict[str, int]:
     """A window that has no end reaches past every token."""
     return {side: min(attrs[side], tokens) if attrs[side] >= 0 else tokens for side in ("left", "right")}
+
+
+def _counts(is_split: bool, keys: int, rows: int, values: int) -> Counts:
+    """Of a thread that takes so many keys for each of its `rows`. `values` is a key's and a value's size together."""
+    shared = accesses("loads", keys * values, run=4 if is_split else 1, beside=keys * values * is_split)
+    own = accesses("loads", rows * values / 2, run=4, beside=values) + accesses("stores", rows * values / 2, run=4)
+    arithmetic = keys * rows * (2 * values + 60)
+    return shared + own + counted(turns=keys / _BLOCK, arithmetic=arithmetic, addresses=keys * values)
 
 
 def _plan(is_split: bool, call: Call, device: Device) -> Plan:
@@ -68,6 +71,8 @@ def _plan(is_split: bool, call: Call, device: Device) -> Plan:
         walks=walks,
         steps=groups(keys, parts) * rows * (size + width),
         work=outputs * keys * (size + width),
+        busy=None if is_split else groups(queries, rows),
+        counts=_counts(is_split, groups(keys, parts), rows, size + width),
         size=size,
         rows=rows,
         block=_BLOCK,
@@ -78,7 +83,8 @@ def _plan(is_split: bool, call: Call, device: Device) -> Plan:
     )
     if not is_split:
         return Plan((first,))
-    return Plan((first, per_element("merge", "composites/merge_keys.wgsl", y.view.size, tensors={"y": y}, **shader)))
+    merge = per_element("merge", "composites/merge_keys.wgsl", y.view.size, tensors={"y": y}, steps=4 * parts, **shader)
+    return Plan((first, merge))
 
 
 FUSED_ATTENTION = Op(

@@ -7,9 +7,10 @@ from typing import Any
 
 from ...devices import Device, Plan
 from ...tensors import FORMATS, View
-from ..contract.routes import product_plan
+from ..contract.routes import MANY_PRODUCTS, product_plan
+from ..counts import accesses, counted
 from ..op import Call, Need, Operand, Route, operands
-from ..route import MANY, SUM_GAPS, always, check_loops, on_gpu
+from ..route import MANY, SUM_GAPS, check_loops
 from ..shader import dispatch, groups
 
 # The weights of a column that one turn of the loop takes.
@@ -44,6 +45,9 @@ def _packed_plan(call: Call, device: Device) -> Plan:
         uniforms={"rows": rows, "columns": columns, "terms": terms, "blocks": blocks},
         steps=terms * tall * wide,
         work=rows * columns * terms,
+        counts=accesses("loads", terms * wide * bits / 32, beside=terms)
+        + accesses("loads", terms * tall, beside=0)
+        + counted(turns=terms / chunk, arithmetic=terms * wide * (4 + 2 * tall), addresses=terms * tall),
         bits=bits,
         block_size=call.attrs["block_size"],
         chunk=chunk,
@@ -88,19 +92,11 @@ def _integer_plan(kernel: str, call: Call, device: Device) -> Plan:
 
 
 _MATRICES = Need("factors of at least two axes", lambda call, _: min(x.rank for x in call.specs[:2]) > 1)
-_LARGE = Need(f"at least {16 * MANY:,} products", lambda call, _: call.outputs[0].size * call.term_count >= 16 * MANY)
 INTEGER_ROUTES = tuple(
-    Route(
-        name,
-        "wgpu",
-        f"{how}, and subtracts the zero points as it loads",
-        partial(_integer_plan, name),
-        needs,
-        preferred=preferred,
-    )
-    for name, how, needs, preferred in (
-        ("tiled", "a workgroup stages tiles in shared memory", (_MATRICES,), on_gpu),
-        ("registers", "a thread keeps up to 64 outputs in registers", (_MATRICES, _LARGE), always),
-        ("naive", "a thread makes one output", (_MATRICES,), always),
+    Route(name, "wgpu", f"{how}, and subtracts the zero points as it loads", partial(_integer_plan, name), needs)
+    for name, how, needs in (
+        ("naive", "a thread makes one output", (_MATRICES,)),
+        ("tiled", "a workgroup stages tiles in shared memory", (_MATRICES,)),
+        ("registers", "a thread keeps up to 64 outputs in registers", (_MATRICES, MANY_PRODUCTS)),
     )
 )

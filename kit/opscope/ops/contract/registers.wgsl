@@ -24,7 +24,7 @@ fn own_factor(batch: u32, at: u32, k: u32) -> T { return {{ "left(batch, at, k)"
 
 {% endfor %}
   var k = 0u;
-{% for steps in (tile.steps, 1) %}
+{% for steps in (tile.steps, 1) | unique %}
 {% call repeat("k + " ~ steps ~ "u <= params.terms", "k += " ~ steps ~ "u") %}
 {% for step in range(steps) %}
     {% for j in O %}let b{{ step }}_{{ j }} = own_factor(batch, o + {{ j }}u, k + {{ step }}u); {% endfor %}

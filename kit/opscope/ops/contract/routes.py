@@ -9,8 +9,9 @@ import numpy as np
 
 from ... import progress
 from ...devices import Device, Ownership, Pass, Plan, Tensor
-from ...tensors import FLOAT16, Array, Case, Format, View, convert, fixture
-from ..op import Call, Need, Operand, Route, Test, operands
+from ...tensors import FLOAT16, Array, Format, View, convert
+from ..counts import Counts, accesses, counted
+from ..op import Call, Need, Operand, Route, operands
 from ..orders import Flush
 from ..route import (
     FEW_TERMS,
@@ -20,15 +21,11 @@ from ..route import (
     MANY,
     NARROW_ACCUMULATOR,
     NARROW_INPUT,
-    NEVER,
     SUM_GAPS,
     TERM_COUNT,
-    always,
     check_loops,
     host_route,
-    on_gpu,
     terms_from,
-    threshold,
     working,
 )
 from ..shader import RUN, Scratch, dispatch, groups, words_of
@@ -36,16 +33,6 @@ from .contraction import SUM_OF_PRODUCTS, Semiring
 
 TILE = 16
 _SPLIT_FROM = 1024
-
-_REGISTERS = threshold(
-    "contract.registers",
-    "the products from which a thread keeps a large tile in registers",
-    measure=lambda call: call.outputs[0].size * call.term_count,
-    on_cpu=1 << 18,
-    on_gpu=NEVER,
-    sizes=(64**3, 128**3, 256**3),
-    case=lambda size: Case("matmul", (fixture("normal", [round(size ** (1 / 3))] * 2),) * 2),
-)
 
 
 def _scaled(call: Call, flush_subnormals: Flush, sums: Array, inputs: tuple[Array, ...]) -> Array:
@@ -113,7 +100,7 @@ class Tile:
     by_rows: bool
 
     @classmethod
-    def of(cls, rows: int, columns: int) -> "Tile":
+    def of(cls, rows: int, columns: int, terms: int) -> "Tile":
         by_rows = columns < min(rows, 32)
         shared, own = (columns, rows) if by_rows else (rows, columns)
         tall = next(size for size in (16, 8, 4, 2, 1) if size <= shared and groups(shared, size) * size <= 1.5 * shared)
@@ -122,11 +109,34 @@ class Tile:
             for size in ((4, 1) if by_rows else (16, 8, 4, 2, 1))
             if size == 1 or (own >= 8 * size and size * tall <= 64)
         )
-        return cls(tall, wide, RUN if by_rows and tall * wide <= 16 else 4, 8, by_rows)
+        most = min(terms, RUN if by_rows and tall * wide <= 16 else 4)
+        return cls(tall, wide, next((steps for steps in (RUN, 4) if steps <= most), 1), 8, by_rows)
 
     def workgroups(self, rows: int, columns: int) -> int:
         shared, own = (columns, rows) if self.by_rows else (rows, columns)
         return groups(shared, self.shared) * groups(own, self.own * self.threads)
+
+
+def _counts(stage: str, tile: Tile | None, terms: int, columns: int) -> Counts:
+    """Of a thread that adds so many terms to each of its sums, as if both factors were contiguous."""
+    if tile:
+        sums, run = tile.shared * tile.own, tile.steps if tile.by_rows else tile.own
+        along, beside = (1, terms) if tile.by_rows else (columns, tile.own)
+        own = accesses("loads", terms * tile.own, run=run, along=along, beside=beside)
+        moved = own + accesses("loads", terms * tile.shared, beside=0) + accesses("stores", sums, beside=tile.own)
+        turns = terms // tile.steps + terms % tile.steps + tile.shared
+        addresses = 3 * (terms * (tile.shared + tile.own) + sums)
+        return moved + counted(turns=turns, arithmetic=2 * sums * (terms + tile.shared), addresses=addresses)
+    if stage == "tiled":
+        tiles = groups(terms, TILE)
+        staged = accesses("loads", 2 * tiles, along=columns) + accesses("stores", 4 * tiles + 1)
+        summed = accesses("loads", 2 * TILE * tiles) + counted(turns=TILE * tiles, arithmetic=6 * TILE * tiles)
+        return staged + summed + counted(barriers=2 * tiles, addresses=6 * tiles)
+    side = 4 if stage == "vector" else 1
+    left = accesses("loads", side * terms * (stage != "combine"))
+    right = accesses("loads", side * terms, run=side, along=columns, beside=side)
+    moved, addresses = left + right + accesses("stores", side**2), (20 if side > 1 else 14) * terms + 3 * side**2
+    return moved + counted(turns=terms, arithmetic=2 * terms * side**2, divisions=5, addresses=addresses)
 
 
 def product_plan(
@@ -146,7 +156,7 @@ def product_plan(
         return Plan(())
     parts = max(1, min(256, terms // 256, (1 << 22) // count)) if kernel == "split_k" else 1
     check_loops(groups(terms, parts) * 9 // 8, device)
-    tile = Tile.of(rows, columns) if kernel == "registers" else None
+    tile = Tile.of(rows, columns, terms) if kernel == "registers" else None
     workgroups = {
         "registers": batch * tile.workgroups(rows, columns) if tile else 0,
         "tiled": batch * groups(rows, TILE) * groups(columns, TILE),
@@ -163,6 +173,9 @@ def product_plan(
             uniforms={"batches": batch, "rows": rows, "columns": columns, "terms": terms, "parts": parts, **uniforms},
             steps=parts if stage == "combine" else groups(terms, parts),
             work=count * (parts if stage == "combine" else terms),
+            threads=tile.threads if tile else TILE * TILE if kernel == "tiled" else 64,
+            busy=None if tile or kernel == "tiled" else groups(count, 16) if kernel == "vector" else count * parts,
+            counts=_counts(stage, tile, parts if stage == "combine" else groups(terms, parts), columns),
             stage=stage,
             tile=tile,
             selects=selects,
@@ -218,18 +231,16 @@ def _has_quads(call: Call, _: Device) -> bool:
     return right.is_contiguous and columns.is_contiguous and columns.size % 4 == 0 and right.offset % 4 == 0
 
 
-def _pays_registers(call: Call, device: Device) -> bool:
-    return _REGISTERS.reached(call, device) and call.outputs[0].size >= 16
-
-
 _TWO = Need("two factors", lambda call, _: len(call.op.structure(call).inputs) == 2)
-_LARGE = Need(f"at least {16 * MANY:,} products", lambda call, _: _REGISTERS.measure(call) >= 16 * MANY)
+MANY_PRODUCTS = Need(
+    f"at least {16 * MANY:,} products", lambda call, _: call.outputs[0].size * call.term_count >= 16 * MANY
+)
 _QUADS = Need("a second factor with contiguous rows of a multiple of 4 columns", _has_quads)
 
 
 def routes_of(semiring: Semiring, *, unary: bool) -> Iterator[Route]:
-    def wgsl(name: str, summary: str, *needs: Need, preferred: Test = always) -> Route:
-        return Route(name, "wgpu", summary, partial(_plan, name), needs, gaps, preferred=preferred)
+    def wgsl(name: str, summary: str, *needs: Need) -> Route:
+        return Route(name, "wgpu", summary, partial(_plan, name), needs, gaps)
 
     gaps = SUM_GAPS if not semiring.selects else () if unary else (FLUSH,)
     host = partial(host_route, depth=TERM_COUNT, gaps=gaps)
@@ -240,15 +251,15 @@ def routes_of(semiring: Semiring, *, unary: bool) -> Iterator[Route]:
     else:
         yield host("native", "NumPy's own reduction of each output's terms", _by_rows)
     if multiplies:
-        summary = "a thread keeps up to 64 outputs in registers, and a workgroup shares one factor's loads"
-        yield wgsl("registers", summary, _TWO, _LARGE, preferred=_pays_registers)
-    summary = "threads share each output's terms, and a second pass combines their parts"
-    yield wgsl("split_k", summary, terms_from(_SPLIT_FROM), preferred=lambda call, _: call.outputs[0].size < 1024)
-    if multiplies:
-        yield wgsl("tiled", "a workgroup stages 16 × 16 tiles in shared memory", _TWO, preferred=on_gpu)
         summary = "a thread keeps 4 × 4 outputs in registers, and loads four columns at once"
         yield wgsl("vector", summary, _TWO, NARROW_INPUT, _QUADS)
     yield wgsl("naive", "a thread for each output")
+    summary = "threads share each output's terms, and a second pass combines their parts"
+    yield wgsl("split_k", summary, terms_from(_SPLIT_FROM))
+    if multiplies:
+        yield wgsl("tiled", "a workgroup stages 16 × 16 tiles in shared memory", _TWO)
+        summary = "a thread keeps up to 64 outputs in registers, and a workgroup shares one factor's loads"
+        yield wgsl("registers", summary, _TWO, MANY_PRODUCTS)
     if not semiring.selects:
         yield host("sequential", "adds the terms from left to right", partial(accumulated, None), needs=(FEW_TERMS,))
         narrow = host("sequential:float16", FLOAT16_SUM, partial(accumulated, FLOAT16), needs=(FEW_TERMS, FLOAT_INPUT))

@@ -9,19 +9,17 @@ import numpy as np
 
 from ...devices import Binding, Buffer, Device, Ownership, Pass, Plan, grid
 from ...errors import UnsupportedError
-from ...tensors import FLOAT16, FLOAT64, Array, Case, Format, View, convert, fixture, fuse, widen
-from ..op import Call, Need, Operand, Route, Test, operands
+from ...tensors import FLOAT16, FLOAT64, Array, Format, View, convert, fuse, widen
+from ..counts import Counts, accesses, counted, divisions_in, stride_of
+from ..op import Call, Need, Operand, Route, operands
 from ..orders import Flush
 from ..route import (
     CONTIGUOUS,
     FLOAT_INPUT,
     FLUSH,
     MANY,
-    NEVER,
     SUM_GAPS,
-    always,
     host_route,
-    threshold,
     with_sizes,
     working,
 )
@@ -44,15 +42,6 @@ _NARROW = Need("a dtype of at most 32 bits", lambda call, _: all(x.format.bits <
 _WORDS = Need("a 32-bit output", lambda call, device: call.outputs[0].format.bits == 32 and _NARROW.holds(call, device))
 _EXACT_DIVISION = Need("a driver whose division rounds correctly", lambda _, device: device.rounds_division)
 _MANY = Need(f"at least {MANY:,} elements", lambda call, _: call.outputs[0].size >= MANY)
-_RUNS = threshold(
-    "elementwise.runs",
-    f"the elements from which a thread takes {RUN} of them",
-    measure=lambda call: call.outputs[0].size,
-    on_cpu=1 << 15,
-    on_gpu=NEVER,
-    sizes=(1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22),
-    case=lambda size: Case("add", (fixture("normal", size), fixture("normal", size, seed=1))),
-)
 
 
 def _on_host(formula: Formula, widened: bool, call: Call, flush_subnormals: Flush, *inputs: Array) -> Array:
@@ -132,6 +121,8 @@ def _plan(
             working=computed,
             tensors=piece,
             uniforms=_numbers(record, call, computed) | {"first": first} | uniforms,
+            busy=uniforms["count"],
+            counts=_counts(walk, piece, uniforms.get("width", 0), 3 if record.ulp <= 1 else 18 if quick else 36),
             walk=walk,
             threads=threads,
             constant=constant,
@@ -146,6 +137,21 @@ def _plan(
     tile = threads * {"vec4": 4, "runs": RUN}.get(walk, 1)
     known = len(passes) == 1 and walk != "rows" and passes[0].uniforms.get("width") in (None, call.outputs[0].size)
     return Plan(tuple(passes), len(call.inputs), Ownership((call.outputs[0].size,), (tile,)) if known else None)
+
+
+def _counts(walk: str, tensors: Mapping[str, Operand], width: int, operations: int) -> Counts:
+    """Of a thread that takes a `run` of elements at once, and `singles` one by one."""
+    run, singles = {"vec4": 4, "runs": RUN}.get(walk, 1), 0.0
+    if walk == "runs":  # While one thread ends a row, the seven or more beside it wait.
+        singles = width % RUN * min(1, 8 / groups(width, RUN))
+    elif walk == "rows":
+        singles = min(width, 4) - 1
+    counts = counted(turns=singles + 4 * (walk == "vec4"), arithmetic=operations * (run + singles))
+    for name, x in tensors.items():
+        kind, stride = "stores" if name == "out" else "loads", 1 if width else stride_of(x.view)
+        counts += accesses(kind, run, run=run, beside=stride * run) + accesses(kind, singles)
+        counts += counted(divisions=divisions_in(x.view), addresses=1 + singles)
+    return counts + counted(divisions=width > 0 and tensors["out"].view.size > 1)
 
 
 def _walked(walk: str, tensors: dict[str, Operand]) -> tuple[dict[str, Operand], dict[str, int], tuple[str, ...]]:
@@ -179,8 +185,8 @@ _SHORT = Need(
 
 
 def _builtin_plan(call: Call, device: Device) -> Plan:
-    # It walks as `auto` does where that is fastest, so that their times differ only by the formula.
-    in_runs = _RUNS.reached(call, device) and all(need.holds(call, device) for need in _IN_RUNS)
+    # It walks as the fastest sound route does, so that their times differ only by the formula.
+    in_runs = device.is_cpu and all(need.holds(call, device) for need in _IN_RUNS)
     return _plan("runs" if in_runs else "each", call.op.structure.builtin, call, device)
 
 
@@ -214,26 +220,24 @@ def _detail(call: Call) -> str:
 
 
 def routes_of(record: Elementwise) -> Iterator[Route]:
-    def wgsl(name: str, summary: str, walk: str, *needs: Need, preferred: Test = always, quick: str = "") -> Route:
+    def wgsl(name: str, summary: str, walk: str, *needs: Need, quick: str = "") -> Route:
         build = partial(_plan, walk, record.wgsl or f"safe_{record.name}({', '.join(record.inputs)})", quick=quick)
-        return with_sizes(Route(name, "wgpu", summary, build, needs, gaps, preferred=preferred, detail=_detail))
+        return with_sizes(Route(name, "wgpu", summary, build, needs, gaps, detail=_detail))
 
     gaps = (SUM_GAPS if record.inputs[-1].endswith("*") else (FLUSH,)) if record.ulp else ()
     summary = "composes NumPy's functions in float64" if record.widened else "NumPy, in the working precision"
     kernel = partial(_on_host, record.numpy or record.reference, record.widened)
     yield host_route("native", summary, kernel, lambda call: len(call.inputs), gaps=gaps)
-    if record.name in _QUICK:
-        summary = f"a thread takes {RUN} neighbours, by a shorter formula if all of them are ordinary"
-        needs = *_IN_RUNS, FLOAT_INPUT, _SHORT, _EXACT_DIVISION
-        yield wgsl("quick", summary, "runs", *needs, preferred=_RUNS.reached, quick=f"quick_{record.name}")
-    yield wgsl(
-        "runs", f"a thread takes {RUN} neighbouring elements", "runs", *_IN_RUNS, _SHORT, preferred=_RUNS.reached
-    )
     yield wgsl("vec4", "a thread loads and stores four elements at once", "vec4", CONTIGUOUS, _SAME_SHAPE, _QUADS)
     yield wgsl("scalar", "a thread for each element, by its flat position", "each", CONTIGUOUS, _SAME_SHAPE)
     summary = "a thread finds its row once, and does four elements of it"
     yield wgsl("broadcast", summary, "rows", CONTIGUOUS, _BROADCASTS)
     yield wgsl("strided", "a thread for each element, which it finds through the strides", "each")
+    if record.name in _QUICK:
+        summary = f"a thread takes {RUN} neighbours, by a shorter formula if all of them are ordinary"
+        needs = *_IN_RUNS, FLOAT_INPUT, _SHORT, _EXACT_DIVISION
+        yield wgsl("quick", summary, "runs", *needs, quick=f"quick_{record.name}")
+    yield wgsl("runs", f"a thread takes {RUN} neighbouring elements", "runs", *_IN_RUNS, _SHORT)
     if textbook := record.textbook:
         summary, kernel = f"evaluates {textbook.text} as it reads", partial(_on_host, textbook.formula, False)
         yield host_route("textbook", summary, kernel, needs=(FLOAT_INPUT,), pitfall=textbook.cause)

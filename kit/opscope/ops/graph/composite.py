@@ -178,7 +178,7 @@ def composite(
             attributes.append(Attribute("num_outputs", "int", sum("?" not in one for one in outputs)))
         given = samples or [[(16, 16) for one in structure.tensors if one.default is one.empty]]
         unfused = graph_routes(
-            UNFUSED, "runs the definition's ops one after the other, each by its own route", gaps=gaps
+            UNFUSED, "runs the definition's ops one after the other, each by its own route", gaps=gaps, is_fallback=True
         )
         return register(
             Op(

@@ -8,9 +8,9 @@ import numpy as np
 from ...devices import Buffer, Device, Pass, Plan, Tensor
 from ...errors import UnsupportedError
 from ...tensors import Array, Case, Format, View, convert
+from ..choice import choose_route
 from ..op import Call, Operand, Spec, operands
 from ..registry import OPS
-from ..route import choose_route
 from .steps import Step
 
 

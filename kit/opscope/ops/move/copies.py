@@ -79,7 +79,7 @@ def _routes(copier: Copier, *, rank_one_only: bool = False) -> Iterator[Route]:
     summary = "copies a flat run, four elements at once where they are aligned"
     yield Route("contiguous", "wgpu", summary, partial(_plan, copier, True), (Need(text, flat),), detail=detail)
     summary = "a thread for each element, which it finds through the strides"
-    yield Route("strided", "wgpu", summary, partial(_plan, copier, False), detail=detail)
+    yield Route("strided", "wgpu", summary, partial(_plan, copier, False), detail=detail, is_fallback=True)
 
 
 def _op(

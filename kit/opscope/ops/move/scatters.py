@@ -145,7 +145,7 @@ def _routes(has_rank_one: bool) -> Iterator[Route]:
         scalars = Need("scalar updates into rank one", _has_scalar_updates)
         yield Route("rank_one", "wgpu", summary, partial(_plan, True), (scalars,), SUM_GAPS)
     summary = "updates link into a list for each destination, which one thread then combines"
-    yield Route("linked_lists", "wgpu", summary, partial(_plan, False), gaps=SUM_GAPS)
+    yield Route("linked_lists", "wgpu", summary, partial(_plan, False), gaps=SUM_GAPS, is_fallback=True)
 
 
 def _op(

@@ -6,19 +6,14 @@ from functools import partial
 from typing import Any
 
 from ...devices import Device, Pass, Plan
-from ...tensors import Case, fixture, fuse
-from ..op import Call, Need, Operand, Route, Test
+from ...tensors import fuse
+from ..counts import Counts, accesses, counted, divisions_in, stride_of, tree
+from ..op import Call, Need, Operand, Route
 from ..reduce.rows import Rows
 from ..route import (
-    MANY,
     MANY_ELEMENTS,
-    NEVER,
-    TERM_COUNT,
-    always,
     check_loops,
     host_route,
-    never,
-    threshold,
     with_sizes,
 )
 from ..shader import RUN, Scratch, dispatch, groups
@@ -26,25 +21,8 @@ from ..shader import RUN, Scratch, dispatch, groups
 _THREADS = 64
 _SPLIT_FROM = 4096
 _ENOUGH_THREADS = 256
+_FINISH_OPERATIONS = 200
 _LONG = Need(f"rows of at least {_SPLIT_FROM:,} elements", lambda call, _: call.term_count >= _SPLIT_FROM)
-
-_RUNS = threshold(
-    "normalise.runs",
-    f"the elements from which a thread takes {RUN} neighbours at once",
-    on_cpu=MANY,
-    on_gpu=NEVER,
-    sizes=(1 << 14, 1 << 16, 1 << 18, 1 << 20),
-    case=lambda size: Case("softmax", (fixture("normal", (size // 256, 256)),)),
-)
-_SHARED_ROWS = threshold(
-    "normalise.shared_rows",
-    "the row length from which a workgroup shares each row",
-    measure=TERM_COUNT,
-    on_cpu=4096,
-    on_gpu=64,
-    sizes=(16, 64, 256, 1024, 4096),
-    case=lambda size: Case("softmax", (fixture("normal", (size, (1 << 19) // size)),), attrs={"axis": 0}),
-)
 
 
 @dataclass(frozen=True)
@@ -66,6 +44,8 @@ class RowKernels:
     on_host: Callable[..., Any]
     job: Callable[[Call], RowJob]
     gaps: tuple[str, ...]
+    # Rough counts of arithmetic: to take in or to normalise an element, and to merge two running statistics.
+    operations: tuple[int, int]
 
     def plan(self, method: str, sharing: str, call: Call, device: Device, threads: int = _THREADS) -> Plan:
         """`sharing` says who takes a row: a "thread", a "workgroup" or "workgroups"."""
@@ -98,6 +78,8 @@ class RowKernels:
                 uniforms={"rows": rows.outputs, "terms": rows.terms, "parts": parts, **job.uniforms},
                 steps=3 * groups(rows.terms, parts * lanes),
                 work=3 * rows.outputs * rows.terms,
+                busy=rows.outputs * parts * lanes,
+                counts=self._counts(job, method, stage, lanes, parts),
                 statistics=self.statistics,
                 method=method,
                 lanes=lanes,
@@ -109,36 +91,54 @@ class RowKernels:
         passes = (step("partial statistics"), step("combine and normalise")) if split else (step("normalise"),)
         return Plan(passes, steps + groups(parts, lanes) + 2 * lanes.bit_length())
 
+    def _counts(self, job: RowJob, method: str, stage: str, lanes: int, parts: int) -> Counts:
+        x, own = job.whole["x"].view, groups(job.rows.terms, parts * lanes)
+        row, run, is_online = x.take(job.rows.reduced), RUN if method == "runs" else 1, method in ("runs", "online")
+        steps = {"along": stride_of(row) * lanes, "beside": stride_of(row if lanes > 1 else x.take(job.rows.kept))}
+
+        def sweep(kind: str) -> Counts:
+            moved = accesses(kind, own - own % run, run=run, **steps) + accesses(kind, own % run, **steps)
+            return moved + counted(divisions=own * divisions_in(row), addresses=own)
+
+        turns, merge, counts = own // run + own % run, self.operations[1] if is_online else 4, counted()
+        for _ in range(1 if is_online or not job.context.get("centred", True) else 2):
+            counts += tree(lanes, 4, merge) + counted(barriers=lanes > 1)
+            if stage == "combine and normalise":
+                merges = groups(parts, lanes)
+                counts += accesses("loads", 4 * merges, run=4) + counted(turns=merges, arithmetic=merge * merges)
+            else:
+                counts += sweep("loads") + counted(turns=turns, arithmetic=merge * turns)
+        counts += counted(arithmetic=self.operations[0] * own * (1 + (stage == "normalise")))
+        if stage == "partial statistics":
+            return counts
+        inputs = sum((sweep("loads") for _ in range(len(job.whole) - 1)), counted())
+        return counts + inputs + sweep("stores") + counted(turns=turns, arithmetic=_FINISH_OPERATIONS)
+
     def _has_runs(self, call: Call, _: Device) -> bool:
         job = self.job(call)
         (along,) = fuse(job.whole["x"].view.take(job.rows.reduced))
         return along.strides[-1:] == (1,) and along.size >= RUN and not job.context.get("given")
-
-    def _has_few_rows(self, call: Call, _: Device) -> bool:
-        return self.job(call).rows.outputs < 64
 
     def _host(self, method: str, summary: str, **more: Any) -> Route:
         kernel = partial(self.on_host, method)
         return host_route(method, summary, kernel, lambda call: call.term_count.bit_length(), **more)
 
     def routes(self, host_summary: str) -> Iterator[Route]:
-        def wgsl(name: str, summary: str, method: str, sharing: str, preferred: Test, *needs: Need) -> Route:
+        def wgsl(name: str, summary: str, method: str, sharing: str, *needs: Need) -> Route:
             build = partial(self.plan, method, sharing, threads=_THREADS // 4 if method == "runs" else _THREADS)
-            return with_sizes(Route(name, "wgpu", summary, build, needs, self.gaps, preferred=preferred))
+            return with_sizes(Route(name, "wgpu", summary, build, needs, self.gaps))
 
         has_runs = Need(f"rows of at least {RUN} neighbouring elements", self._has_runs)
         one_read, in_turn = "with all statistics from one read", "one statistic after the other"
         yield self._host("two_pass", host_summary, gaps=self.gaps)
+        yield wgsl("thread_row", f"a thread for each row, {in_turn}", "two_pass", "thread")
+        yield wgsl("workgroup_row", f"a workgroup for each row, {in_turn}", "two_pass", "workgroup")
+        yield wgsl("online", f"a workgroup for each row, {one_read}", "online", "workgroup")
+        yield wgsl("split_rows", "several workgroups share each row, in two passes", "online", "workgroups", _LONG)
         summary = f"a thread takes {RUN} neighbours at a step, {one_read}"
-        yield wgsl("row_runs", summary, "runs", "thread", _RUNS.reached, MANY_ELEMENTS, has_runs)
-        summary = "several workgroups share each row, in two passes"
-        yield wgsl("split_rows", summary, "online", "workgroups", self._has_few_rows, _LONG)
-        summary = f"a workgroup for each row, {in_turn}"
-        yield wgsl("workgroup_row", summary, "two_pass", "workgroup", _SHARED_ROWS.reached)
-        yield wgsl("thread_row", f"a thread for each row, {in_turn}", "two_pass", "thread", always)
-        yield wgsl("online", f"a workgroup for each row, {one_read}", "online", "workgroup", never)
+        yield wgsl("row_runs", summary, "runs", "thread", MANY_ELEMENTS, has_runs)
 
     def special(self, method: str, summary: str, **more: Any) -> tuple[Route, Route]:
         """One of the op's own methods, on NumPy and in WGSL."""
         build = partial(self.plan, method, "thread" if "pitfall" in more else "workgroup")
-        return self._host(method, summary, **more), Route(method, "wgpu", summary, build, preferred=never, **more)
+        return self._host(method, summary, **more), Route(method, "wgpu", summary, build, is_fallback=True, **more)

@@ -74,7 +74,7 @@ _WIDE_ENOUGH = Need("a dtype of 16 bits or more", lambda call, _: call.inputs[0]
 
 
 def _routes(kind: str) -> Iterator[Route]:
-    kernels = RowKernels("normalise/norms.wgsl", _on_host, _job, SUM_GAPS)
+    kernels = RowKernels("normalise/norms.wgsl", _on_host, _job, SUM_GAPS, operations=(3, 110))
     gathers = (Need("statistics to gather", lambda call, _: not call.op.structure(call).given),)
     yield from kernels.routes("sums for the mean, then for the variance, pairwise")
     summary = "rounds the normalised value and its product with the scale, as ONNX's function body does"

@@ -104,7 +104,8 @@ def _job(logarithm: bool, call: Call) -> RowJob:
 
 
 def _routes(logarithm: bool) -> Iterator[Route]:
-    kernels = RowKernels("normalise/softmax.wgsl", partial(_on_host, logarithm), partial(_job, logarithm), (FLUSH,))
+    on_host, job = partial(_on_host, logarithm), partial(_job, logarithm)
+    kernels = RowKernels("normalise/softmax.wgsl", on_host, job, (FLUSH,), operations=(30, 30))
     yield from kernels.routes("finds the maximum, then sums pairwise")
     yield from kernels.special("naive", "takes exp without subtracting the maximum", pitfall=OVERFLOW)
     summary = "keeps a running maximum, but not safe from −inf"

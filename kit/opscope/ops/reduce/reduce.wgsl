@@ -1,6 +1,5 @@
 {# A workgroup makes tiling.outputs outputs, or one part of each, with tiling.lanes threads on each. #}
 {% from "wgsl/macros.wgsl" import entry, tree, repeat %}
-{% set threads = tiling.outputs * tiling.lanes %}
 {% set stride = tiling.lanes * tiling.unroll %}
 {% include "reduce/emit.wgsl" %}
 

@@ -4,6 +4,7 @@ An input that is too large for one binding, or a row that is too long for one th
 into blocks. The blocks of an output run in order, and hand their accumulator on in a carry buffer.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,10 +12,9 @@ from functools import lru_cache
 from ...devices import Ownership, Pass, Plan
 from ...errors import UnsupportedError
 from ...tensors import View, fuse, halves
+from ..counts import Counts, accesses, counted, divisions_in, stride_of, tree
 from ..op import Operand
-from ..route import (
-    LOOP_BUDGET,
-)
+from ..route import LOOP_BUDGET
 from ..shader import Scratch, dispatch, groups
 from .rows import Reduction, Rows
 
@@ -26,6 +26,8 @@ _TERMS_A_THREAD = 64
 _ENOUGH_THREADS = 512
 _STEPS_A_THREAD = 32
 _MAX_BLOCKS = 8192
+# The other accumulators take about 30.
+_MERGE_OPERATIONS = {"plain": 1, "select": 5}
 
 
 @dataclass(frozen=True)
@@ -82,6 +84,7 @@ class _Job:
     kept: int
     last_index: bool
     limit: int
+    subgroup_size: int
 
     @property
     def item_bytes(self) -> int:
@@ -89,7 +92,7 @@ class _Job:
         return 16 if self.accumulator == "wide" else self.x.format.working.size * (2 if is_pair else 1)
 
     def parts(self, box: Ranges) -> int:
-        outputs, terms = self.counts(box)
+        outputs, terms = self.sizes(box)
         if not self.tiling.split:
             return 1
         room = self.limit // (max(outputs, 1) * self.item_bytes)
@@ -98,7 +101,7 @@ class _Job:
             return max(1, min(_MAX_PARTS, room, wanted, terms // (self.tiling.run * _STEPS_A_THREAD)))
         return max(1, min(_MAX_PARTS, room, terms // (self.tiling.lanes * _TERMS_A_THREAD)))
 
-    def counts(self, box: Ranges) -> tuple[int, int]:
+    def sizes(self, box: Ranges) -> tuple[int, int]:
         view = self.x.view.boxed(box)
         return view.take(range(self.kept)).size, view.take(range(self.kept, len(box))).size
 
@@ -107,7 +110,7 @@ class _Job:
 
     def output_windows(self, box: Ranges) -> Iterator[Ranges]:
         """Contiguous runs of outputs whose values and accumulators each fit a binding."""
-        if self.counts(box)[0] * max(self.item_bytes, self.y.format.size) <= self.limit:
+        if self.sizes(box)[0] * max(self.item_bytes, self.y.format.size) <= self.limit:
             yield box
             return
         for half in halves(box, self.first_long_axis(box, 0)):
@@ -126,15 +129,39 @@ class _Job:
 
     def blocks(self, box: Ranges) -> Iterator[Ranges]:
         """Boxes that a thread gets through within the loop budget."""
-        if self.counts(box)[1] <= LOOP_BUDGET * self.tiling.terms_a_step * self.parts(box):
+        if self.sizes(box)[1] <= LOOP_BUDGET * self.tiling.terms_a_step * self.parts(box):
             yield box
             return
         for half in halves(box, self.first_long_axis(box, self.kept)):
             yield from self.blocks(half)
 
+    def counts(self, tiling: Tiling, x: View, terms: int, combining: bool) -> Counts:
+        """Of a thread in a pass where each part of an output has so many terms."""
+        kept, reduced = x.take(range(self.kept)), x.take(range(self.kept, len(x.shape)))
+        merge, width = _MERGE_OPERATIONS.get(self.accumulator, 30), tiling.across
+        if tiling.subgroups:
+            lanes = min(self.subgroup_size, tiling.lanes)
+            rows = groups(tiling.outputs * lanes, tiling.lanes)
+            own, shuffles = min(rows, kept.size) * groups(terms, lanes), rows * math.log2(lanes)
+            merges = counted(turns=own + shuffles, arithmetic=merge * (own + shuffles), shuffles=shuffles)
+            return merges + accesses("loads", own) + accesses("stores", rows)
+        along, beside = (kept.size, 1) if combining else (stride_of(reduced), stride_of(kept))
+        own, beside = groups(terms, tiling.lanes), beside * width if tiling.outputs > 1 else along
+        run = 4 if tiling.vector else tiling.run
+        runs, rest = divmod(own, run)
+        turns = groups(own, tiling.unroll) if tiling.unroll > 1 else runs + rest // 4 + rest % 4
+        return (
+            accesses("loads", own * width, run=run * width, along=along * tiling.lanes, beside=beside)
+            + accesses("stores", width, beside=width)
+            + counted(addresses=own * (not tiling.vector) + width)
+            + tree(tiling.lanes, 1, merge)
+            + counted(turns=turns + width - 1, arithmetic=width * (merge * own + width + 30 * self.reduction.averages))
+            + counted(divisions=(not combining) * own * divisions_in(reduced) + divisions_in(kept) + 4 * (width > 1))
+        )
+
     def passes(self, box: Ranges, x: Operand, y: Operand, carry: Scratch) -> list[Pass]:
         """The one or two passes of a block. `x` and `y` are that block's elements."""
-        outputs, terms = self.counts(box)
+        outputs, terms = self.sizes(box)
         sizes, parts = self.x.view.shape[self.kept :], self.parts(box)
         resumes = any(part.start for part in box[self.kept :])
         finishes = tuple(part.stop for part in box[self.kept :]) == sizes
@@ -163,6 +190,9 @@ class _Job:
                 },
                 steps=groups(terms, parts * tiling.terms_a_step),
                 work=outputs * terms,
+                threads=tiling.threads,
+                busy=threads * (self.subgroup_size if tiling.subgroups else tiling.threads if tiling.lanes > 1 else 1),
+                counts=self.counts(tiling, x.view, groups(terms, parts), combining),
                 reduction=self.reduction,
                 accumulator=self.accumulator,
                 tiling=tiling,
@@ -178,7 +208,7 @@ class _Job:
 
     def depth(self, box: Ranges) -> int:
         parts = self.parts(box)
-        return self.tiling.depth(groups(self.counts(box)[1], parts)) + (groups(parts, 4) + 2 if parts > 1 else 0)
+        return self.tiling.depth(groups(self.sizes(box)[1], parts)) + (groups(parts, 4) + 2 if parts > 1 else 0)
 
 
 @lru_cache(maxsize=32)
@@ -191,13 +221,14 @@ def plan(
     y: Operand,
     last_index: bool,
     limit: int,
+    subgroup_size: int,
 ) -> Plan:
     if not rows.outputs:
         return Plan(())
     (kept,), (reduced,) = fuse(x.view.take(rows.kept)), fuse(x.view.take(rows.reduced))
     x = x.seen_as(View(kept.shape + reduced.shape, kept.strides + reduced.strides, x.view.offset))
     y = y.seen_as(View.contiguous(kept.shape))
-    job = _Job(reduction, tiling, accumulator, x, y, len(kept.shape), last_index, limit)
+    job = _Job(reduction, tiling, accumulator, x, y, len(kept.shape), last_index, limit, subgroup_size)
 
     passes: list[Pass] = []
     depths: dict[Ranges, int] = {}
@@ -217,7 +248,7 @@ def plan(
                 depths[block[job.kept :]] = job.depth(block)
     depth = rows.terms if tiling.ordered else max(depths.values()) + len(depths) - 1
     writer = 64 if passes[-1].label == "combine" else tiling.outputs
-    whole = job.counts(block)[0] == rows.outputs and (passes[-1].label == "combine" or tiling.across == 1)
+    whole = job.sizes(block)[0] == rows.outputs and (passes[-1].label == "combine" or tiling.across == 1)
     return Plan(tuple(passes), depth, Ownership((rows.outputs,), (writer,)) if whole else None)
 
 

@@ -1,4 +1,4 @@
-"""The WGSL routes that serve every reduction: what each needs, and where `auto` prefers it."""
+"""The WGSL routes that serve every reduction, and what each needs."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -6,25 +6,18 @@ from dataclasses import replace
 from functools import partial
 
 from ...devices import Device, Plan
-from ...tensors import Case, fixture, fuse
-from ..op import Call, Need, Route, Test, operands
+from ...tensors import fuse
+from ..op import Call, Need, Route, operands
 from ..route import (
     CONTIGUOUS,
     FLOAT16_SUM,
     FLOAT_INPUT,
-    MANY,
     MANY_ELEMENTS,
     NARROW_ACCUMULATOR,
     NARROW_INPUT,
-    NEVER,
     OVERFLOW,
     SUBGROUPS,
-    TERM_COUNT,
-    always,
-    never,
-    on_gpu,
     terms_from,
-    threshold,
     with_sizes,
 )
 from ..shader import RUN
@@ -32,45 +25,7 @@ from .numpy_routes import INTEGER_INPUT
 from .rows import Reduction, Rows
 from .wgsl_plan import Tiling, plan
 
-_SPLIT_FROM = 8192
 FULL_RANGE = "keeps exponents apart, so nothing flushes or overflows on the way"
-
-_RUNS = threshold(
-    "reduce.runs",
-    f"the elements from which a thread takes {RUN} neighbours at once",
-    on_cpu=MANY,
-    on_gpu=NEVER,
-    sizes=(1 << 14, 1 << 16, 1 << 18, 1 << 20, 1 << 22),
-    case=lambda size: Case("reduce_sum", (fixture("normal", (size // 256, 256)),), attrs={"axes": [0]}),
-)
-_TWO_PASSES = threshold(
-    "reduce.two_passes",
-    "the elements from which a long reduction is split, in two passes",
-    on_cpu=1 << 17,
-    on_gpu=_SPLIT_FROM,
-    sizes=(1 << 13, 1 << 15, 1 << 17, 1 << 19, 1 << 21),
-    case=lambda size: Case("reduce_sum", (fixture("normal", size),)),
-)
-_SUBGROUP_ROWS = threshold(
-    "reduce.subgroup_rows",
-    "the row length from which a subgroup shares each row",
-    measure=TERM_COUNT,
-    on_cpu=128,
-    on_gpu=32,
-    sizes=(32, 64, 128, 256, 1024),
-    case=lambda size: Case("reduce_sum", (fixture("normal", ((1 << 16) // size, size)),), attrs={"axes": [1]}),
-)
-_SHARED_ROWS = threshold(
-    "reduce.shared_rows",
-    "the row length from which a workgroup shares each row",
-    measure=TERM_COUNT,
-    on_cpu=4097,
-    on_gpu=32,
-    sizes=(64, 256, 1024, 4096, 16384),
-    case=lambda size: Case(
-        "reduce_sum", (fixture("normal", ((1 << 19) // size, size)),), attrs={"axes": [1]}, layout="sliced"
-    ),
-)
 
 
 def _rows(text: str, holds: Callable[[Rows], bool]) -> Need:
@@ -100,13 +55,6 @@ def _terms_adjoin(call: Call, _: Device) -> bool:
     return reduced.strides == (1,) and reduced.size > 1
 
 
-def _is_large_for_rows(call: Call, device: Device) -> bool:
-    """Subgroups read as fast as runs do, and need no second pass for a few long rows."""
-    has_subgroups = all(need.holds(call, device) for need in (_LAST, CONTIGUOUS, NARROW_INPUT, SUBGROUPS))
-    by_subgroups = has_subgroups and _SUBGROUP_ROWS.reached(call, device) and not _TWO_PASSES.reached(call, device)
-    return _RUNS.reached(call, device) and not by_subgroups
-
-
 def _fitted_to(tiling: Tiling, call: Call) -> Tiling:
     """A run is no longer than what there is to take."""
     if tiling.across > 1:
@@ -115,11 +63,6 @@ def _fitted_to(tiling: Tiling, call: Call) -> Tiling:
     if tiling.run > 1:
         return replace(tiling, run=next((run for run in (tiling.run, 8, 4) if run <= call.term_count), 2))
     return tiling
-
-
-def _long_or_few_rows(call: Call, device: Device) -> bool:
-    rows = Rows.of_call(call)
-    return _SHARED_ROWS.reached(call, device) or (rows.outputs < 8 and rows.terms >= 256)
 
 
 _LAST = _rows("only trailing axes reduced", lambda rows: rows.pattern in ("KR", "R"))
@@ -150,95 +93,94 @@ _SIMPLE = Need(
 )
 
 
-# Name, summary, tiling, needs, and where `auto` prefers it.
-Generic = tuple[str, str, Tiling, tuple[Need, ...], Test]
-
-
-def _two_passes(name: str, summary: str, outputs: int, lanes: int, *needs: Need) -> Generic:
-    return name, summary, Tiling(outputs, lanes, split=True), (*needs, terms_from(_SPLIT_FROM)), _TWO_PASSES.reached
-
-
-def _shared_row(name: str, summary: str, lanes: int, *needs: Need) -> Generic:
-    return name, summary, Tiling(1, lanes), (*needs, terms_from(64)), _long_or_few_rows
-
-
-# Earlier rows win.
-_GENERIC: tuple[Generic, ...] = (
-    (
-        "row_runs",
-        f"a thread takes {RUN} neighbouring terms at a step; a few long rows are split, in two passes",
-        Tiling(32, run=RUN, split=True),
-        (_ROW_RUNS, MANY_ELEMENTS),
-        _is_large_for_rows,
-    ),
-    (
-        "column_runs",
-        f"a thread reduces {RUN} neighbouring columns; a few long ones are split, in two passes",
-        Tiling(16 * RUN, across=RUN, split=True),
-        (_COLUMN_RUNS, MANY_ELEMENTS, _UNCUT),
-        _RUNS.reached,
-    ),
-    _two_passes(
-        "all_axes_flat",
-        "workgroups reduce slices of the flat input, and a second pass combines them",
-        1,
-        64,
-        _ALL,
-        CONTIGUOUS,
-    ),
-    _two_passes("split_k", "workgroups reduce slices of 16 columns, and a second pass combines them", 16, 4, _FIRST),
-    _two_passes(
-        "middle_split_narrow", "many threads share each of a few columns, in two passes", 4, 32, _MIDDLE, _NARROW
-    ),
-    _two_passes("middle_split_wide", "a few threads share each of 32 columns, in two passes", 32, 4, _MIDDLE, _WIDE),
-    (
-        "subgroup_rows",
-        "a subgroup reduces each row, with shuffles",
-        Tiling(8, 64, subgroups=True),
-        (_LAST, CONTIGUOUS, terms_from(32), NARROW_INPUT, SUBGROUPS),
-        _SUBGROUP_ROWS.reached,
-    ),
-    _shared_row(
-        "contiguous_suffix",
-        "the trailing axes fuse into one row, which 64 threads reduce",
-        64,
-        _LAST,
-        _SUFFIX,
-        CONTIGUOUS,
-    ),
-    _shared_row("workgroup_tree", "256 threads reduce each row, through a tree in shared memory", 256, _LAST),
+_SHARED, _LONG = terms_from(64), terms_from(8192)
+# Name, summary, tiling and needs.
+_GENERIC: tuple[tuple[str, str, Tiling, tuple[Need, ...]], ...] = (
     (
         "last_axis_vec4",
         "a thread reduces each row, four elements a load",
         Tiling(64, unroll=4, vector=True),
         (_LAST, CONTIGUOUS, _QUADS, NARROW_INPUT),
-        always,
     ),
     (
         "last_axis_scalar",
         "a thread reduces each row, into four accumulators",
         Tiling(64, unroll=4),
         (_LAST, CONTIGUOUS),
-        always,
+    ),
+    ("serial", "a thread reduces each output, along one stride", Tiling(64), (_ONE_RUN,)),
+    ("strided", "a thread reduces each output, for any axes and strides", Tiling(64, unroll=2), ()),
+    (
+        "subgroup_rows",
+        "a subgroup reduces each row, with shuffles",
+        Tiling(8, 64, subgroups=True),
+        (_LAST, CONTIGUOUS, terms_from(32), NARROW_INPUT, SUBGROUPS),
+    ),
+    (
+        "contiguous_suffix",
+        "the trailing axes fuse into one row, which 64 threads reduce",
+        Tiling(1, 64),
+        (_LAST, _SUFFIX, CONTIGUOUS, _SHARED),
+    ),
+    (
+        "workgroup_tree",
+        "256 threads reduce each row, through a tree in shared memory",
+        Tiling(1, 256),
+        (_LAST, _SHARED),
     ),
     (
         "first_axis_tiled",
         "a workgroup reduces a tile of 16 columns, 16 threads a column",
         Tiling(16, 16),
         (_COLUMNS, terms_from(32)),
-        on_gpu,
     ),
-    _shared_row(
-        "multi_axis_cooperative", "64 threads share each output, and walk the reduced axes together", 64, _APART
+    (
+        "multi_axis_cooperative",
+        "64 threads share each output, and walk the reduced axes together",
+        Tiling(1, 64),
+        (_APART, _SHARED),
     ),
-    ("serial", "a thread reduces each output, along one stride", Tiling(64), (_ONE_RUN,), always),
-    ("strided", "a thread reduces each output, for any axes and strides", Tiling(64, unroll=2), (), always),
+    (
+        "all_axes_flat",
+        "workgroups reduce slices of the flat input, and a second pass combines them",
+        Tiling(1, 64, split=True),
+        (_ALL, CONTIGUOUS, _LONG),
+    ),
+    (
+        "split_k",
+        "workgroups reduce slices of 16 columns, and a second pass combines them",
+        Tiling(16, 4, split=True),
+        (_FIRST, _LONG),
+    ),
+    (
+        "middle_split_narrow",
+        "many threads share each of a few columns, in two passes",
+        Tiling(4, 32, split=True),
+        (_MIDDLE, _NARROW, _LONG),
+    ),
+    (
+        "middle_split_wide",
+        "a few threads share each of 32 columns, in two passes",
+        Tiling(32, 4, split=True),
+        (_MIDDLE, _WIDE, _LONG),
+    ),
+    (
+        "row_runs",
+        f"a thread takes {RUN} neighbouring terms at a step; a few long rows are split, in two passes",
+        Tiling(32, run=RUN, split=True),
+        (_ROW_RUNS, MANY_ELEMENTS),
+    ),
+    (
+        "column_runs",
+        f"a thread reduces {RUN} neighbouring columns; a few long ones are split, in two passes",
+        Tiling(16 * RUN, across=RUN, split=True),
+        (_COLUMN_RUNS, MANY_ELEMENTS, _UNCUT),
+    ),
     (
         "ordered",
         "a thread goes strictly from left to right, whatever the compiler would rewrite",
         Tiling(64, ordered=True),
         (),
-        never,
     ),
 )
 
@@ -250,22 +192,23 @@ def _build(tiling: Tiling, accumulator: str, call: Call, device: Device, threads
         tiling = Tiling(64)
     tiling = _fitted_to(tiling.resized(threads) if threads else tiling, call)
     accumulator, last_index = accumulator or reduction.accumulator(x.format), bool(call.attrs.get("select_last_index"))
-    return plan(reduction, tiling, accumulator, Rows.of_call(call), x, y, last_index, device.max_binding_bytes)
+    limit, lanes = device.max_binding_bytes, device.subgroup_size if tiling.subgroups else 1
+    return plan(reduction, tiling, accumulator, Rows.of_call(call), x, y, last_index, limit, lanes)
 
 
 def _special(name: str, summary: str, accumulator: str, *needs: Need, pitfall: str = "") -> Route:
     tiling = Tiling(64, ordered=True) if pitfall else Tiling(8, 8, split=True)
-    return Route(name, "wgpu", summary, partial(_build, tiling, accumulator), needs, pitfall=pitfall, preferred=never)
+    return Route(name, "wgpu", summary, partial(_build, tiling, accumulator), needs, pitfall=pitfall, is_fallback=True)
 
 
 def wgsl_routes(reduction: Reduction) -> Iterator[Route]:
-    for name, summary, tiling, needs, preferred in _GENERIC:
+    for name, summary, tiling, needs in _GENERIC:
         if reduction.finish == "sqrt":
             needs += (_SQUARES_FIT,)
         if tiling.in_runs:
             needs += (_SIMPLE,)
         build = partial(_build, tiling, "")
-        yield with_sizes(Route(name, "wgpu", summary, build, needs, reduction.gaps, preferred=preferred))
+        yield with_sizes(Route(name, "wgpu", summary, build, needs, reduction.gaps, is_fallback=tiling.ordered))
     if reduction.combine == "sum":
         fits = (_SQUARES_FIT,) if reduction.term == "square" else ()
         yield _special("wide", "adds integers in 128 bits, so the sum never wraps", "wide", INTEGER_INPUT, *fits)

@@ -116,7 +116,7 @@ def _routes(combine: str) -> Iterator[Route]:
         narrow: dict[str, Any] = {"needs": (FLOAT_INPUT,), "pitfall": NARROW_ACCUMULATOR}
         yield host_route("sequential", "adds from left to right", partial(summed_in, None), TERM_COUNT, gaps=gaps)
         yield host_route("sequential:float16", FLOAT16_SUM, partial(summed_in, FLOAT16), TERM_COUNT, **narrow)
-        yield wgsl("full_range", FULL_RANGE, "scaled", blocked=True, needs=(FLOAT_INPUT,))
+        yield wgsl("full_range", FULL_RANGE, "scaled", blocked=True, needs=(FLOAT_INPUT,), is_fallback=True)
         yield wgsl("float16_accumulator", FLOAT16_SUM, "float16", **narrow)
 
 

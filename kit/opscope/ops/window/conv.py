@@ -12,6 +12,7 @@ from ...tensors import FLOAT16, Array, Format, convert, fixture
 from ..accuracy import CANCELLATION, Spread, finite_magnitudes, hypot, size_of_terms, total
 from ..attributes import Attribute, attribute_error
 from ..contract.routes import product_plan
+from ..counts import accesses, counted
 from ..op import Call, Op, Route, Spec, Terms, operands, random_sample, sample
 from ..orders import Flush
 from ..route import (
@@ -21,7 +22,6 @@ from ..route import (
     TERM_COUNT,
     check_loops,
     host_route,
-    on_gpu,
     working,
 )
 from ..shader import per_output
@@ -127,15 +127,17 @@ def _plan(kernel: str, call: Call, device: Device) -> Plan:
     check_loops(sizes["k"] + 2 * window.taps, device)
     uniforms |= {"rows": sizes["row"], "columns": sizes["column"]}
     shader |= {"working": y.format.working, "uniforms": uniforms}
+    terms, divisions = sizes["k"], 4 * len(window.slides) * window.taps + 2 * sizes["k"]
+    shader["counts"] = accesses("loads", 2 * terms) + counted(turns=terms, divisions=divisions, addresses=12 * terms)
     return per_output("direct", "window/direct.wgsl", y.view.size, sizes["k"], **shader)
 
 
 def _routes() -> Iterator[Route]:
     summary = "adds one shifted copy of x for each weight"
     yield host_route("sequential", summary, partial(convolved, None), TERM_COUNT, gaps=SUM_GAPS)
-    summary = "a tiled matrix product of the filters and patches that are never stored"
-    yield Route("matmul", "wgpu", summary, partial(_plan, "tiled"), gaps=SUM_GAPS, preferred=on_gpu)
     yield Route("direct", "wgpu", "a thread for each output", partial(_plan, "direct"), gaps=SUM_GAPS)
+    summary = "a tiled matrix product of the filters and patches that are never stored"
+    yield Route("matmul", "wgpu", summary, partial(_plan, "tiled"), gaps=SUM_GAPS)
     name = "float16_accumulator"
     yield host_route(name, FLOAT16_SUM, partial(convolved, FLOAT16), TERM_COUNT, pitfall=NARROW_ACCUMULATOR)
     yield Route(name, "wgpu", FLOAT16_SUM, partial(_plan, name), pitfall=NARROW_ACCUMULATOR)

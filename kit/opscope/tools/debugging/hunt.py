@@ -13,9 +13,9 @@ from ...devices.watchdog import check_is_short
 from ...errors import OpscopeError, ShaderError, UnsupportedError
 from ...ops import Op, Route, find_op
 from ...ops.calls import make_call
+from ...ops.choice import choose_route
 from ...ops.op import OTHER_NAMES, Need
 from ...ops.registry import is_call_spec
-from ...ops.route import choose_route
 from ...ops.run import run_route
 from ...ops.user_functions.kernel import Function, as_route, precondition, signature_of
 from ...ops.user_shaders.kernel import Shader, varied

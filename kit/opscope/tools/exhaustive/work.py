@@ -13,7 +13,8 @@ from ...judging.comparison import Comparison
 from ...judging.reference import reference_of
 from ...ops import Call
 from ...ops.calls import make_call
-from ...ops.route import MANY, eligible_routes
+from ...ops.choice import eligible_routes
+from ...ops.route import MANY
 from ...ops.run import Run, run_route
 from ...runner.request import make_case
 from ...runner.result import Result

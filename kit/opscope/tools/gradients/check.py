@@ -13,10 +13,10 @@ from ...expr.gradients import grad
 from ...judging.reference import reference_of
 from ...ops import Call, Op, find_op
 from ...ops.calls import make_call
+from ...ops.choice import choose_route
 from ...ops.graph.expression import Expression, apply, input
 from ...ops.graph.steps import Step, evaluate_exactly, graph_format
 from ...ops.registry import is_call_spec
-from ...ops.route import choose_route
 from ...runner.request import make_case
 from ...runner.result import Result
 from ...runner.run import run

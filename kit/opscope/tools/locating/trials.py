@@ -10,7 +10,6 @@ from ... import progress
 from ...devices import Device, Plan
 from ...errors import OpscopeError
 from ...ops import Call
-from ...ops.route import always
 from ...ops.run import Run, run_route
 from ...ops.user_shaders import Shader
 from ...ops.user_shaders.preprocess import Expanded
@@ -95,7 +94,9 @@ class Trials:
         shader = _with_loops_bounded(candidate.of(self._shader))
         for number, attempt in enumerate(self._fresh):
             progress.report("Checking an edit on other cases", number / len(self._fresh))
-            outcome = outcome_of(self._run.call.op, attempt, self._run.device, shader, always, [], is_news=True)
+            outcome = outcome_of(
+                self._run.call.op, attempt, self._run.device, shader, lambda *_: True, [], is_news=True
+            )
             if outcome.status in ("wrong", "error"):
                 self._fresh.insert(0, self._fresh.pop(number))
                 return f"at {'; '.join(shape_text(x.shape) for x in attempt.case.inputs)} ({attempt.values})"

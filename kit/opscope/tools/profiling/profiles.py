@@ -9,7 +9,7 @@ from ...devices import Device, Plan
 from ...devices.watchdog import RESETS
 from ...ops import Call, Route
 from ...ops.calls import make_call
-from ...ops.route import device_for
+from ...ops.choice import device_for, predicted_seconds
 from ...ops.run import run_route
 from ...progress import as_stage, stage_bar
 from ...runner.frames import DataFrame, Figure, data_frame
@@ -33,7 +33,7 @@ from .timing import time_routes
 
 _COLUMNS = (
     *("route", "seconds", "max_ulp", "chosen", "verdict", "fastest", "tie", "slowdown", "pareto"),
-    *("low", "high", "runs", "clock", "gb_per_s", "gflop_per_s", "share", "limit"),
+    *("predicted", "low", "high", "runs", "clock", "gb_per_s", "gflop_per_s", "share", "limit"),
     *("compile", "upload", "first_run", "read_back", "passes", "workgroups", "scratch_bytes", "pitfall", "reason"),
 )
 SOFTWARE_NOTE = "This is a software driver: its ranking of routes does not carry over to a GPU."
@@ -89,6 +89,7 @@ class Profile:
         # A user's scratch buffers are those it writes and that hold no tensor.
         own = [one.size for one in plan.written_stagings if one.input is one.output is None]
         return row | {
+            "predicted": predicted_seconds(plan, self.device),
             "passes": len(plan.passes),
             "workgroups": sum(dispatches(plan)),
             "scratch_bytes": plan.size("scratch") + sum(own),

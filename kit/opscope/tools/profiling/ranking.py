@@ -7,7 +7,7 @@ from typing import Any
 from ...devices import Device, Plan, Program
 from ...errors import UnsupportedError
 from ...ops import Call, Route
-from ...ops.route import auto_route, choose_route, eligible_routes
+from ...ops.choice import auto_route, choose_route, eligible_routes
 from ...runner.wording import amount
 from .timing import Timing, duration, is_tie
 
@@ -112,6 +112,7 @@ def in_words(row: Mapping[str, Any]) -> dict[str, str]:
         "route": row["route"],
         "": ", ".join(tag for tag, applies in (tags | {"pitfall": row["pitfall"]}).items() if applies),
         "time": duration(row["seconds"]),
+        "predicted": duration(row["predicted"]) if row.get("predicted") else "",
         "spread": f"{duration(row['low'])} to {duration(row['high'])}",
         "clock": row["clock"],
         "rate": f"{amount(row['gflop_per_s'])} GFLOP/s" if is_arithmetic else f"{amount(row['gb_per_s'])} GB/s",

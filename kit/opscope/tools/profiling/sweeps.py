@@ -11,7 +11,7 @@ from ...errors import OpscopeError, UnsupportedError
 from ...limits import check_size
 from ...ops import Call, Op, Route
 from ...ops.calls import make_call
-from ...ops.route import auto_route, choose_route, device_for, eligible_routes, named_route
+from ...ops.choice import auto_route, choose_route, device_for, eligible_routes, named_route
 from ...ops.run import run_route
 from ...ops.user_shaders.kernel import varied
 from ...progress import as_stage, stage_bar

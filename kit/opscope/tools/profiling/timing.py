@@ -19,7 +19,7 @@ from ...devices.traps import staged
 from ...devices.watchdog import check_is_short
 from ...errors import OpscopeError
 from ...ops import Call
-from ...ops.route import choose_route
+from ...ops.choice import choose_route
 from ...progress import as_stage
 
 # WebGPU does not tell how much memory a device has. Past this, only one route is resident at a time.

@@ -1,101 +1,69 @@
-"""Measures where `auto` should change routes on one adapter, and stores it."""
+"""Calibrates an adapter's cost model at length, stores it, and shows what that changes."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from collections.abc import Callable
 from typing import Any
 
-from ...devices import Device, find_device, tuning_store
-from ...devices.tuning_store import with_thresholds
+from ...devices import Device, Plan, find_device, tuning_store
+from ...devices.costs import Costs
 from ...errors import OpscopeError, UnsupportedError
-from ...ops.calls import make_call
-from ...ops.route import NEVER, THRESHOLDS, Threshold, auto_route
-from ...progress import as_stage, stage_bar
+from ...ops import Call
+from ...ops.calibration import calibrated_costs, call_of_shapes, costs_of, measure_costs
+from ...ops.choice import auto_route
+from ...progress import stage_bar
 from ...runner.frames import DataFrame, data_frame
-from ...runner.request import make_case
-from .timing import Timing, check_seconds, is_tie, time_routes
+from .timing import check_seconds
 
-
-@dataclass(frozen=True)
-class TimedPair:
-    """At one size, the timings of the routes for sizes below a threshold and for sizes that reach it."""
-
-    size: int
-    below: Timing
-    above: Timing
-
-    def loss(self, value: int) -> float:
-        """The time lost with the threshold at this value, relative to the faster route. A tie loses nothing."""
-        if is_tie(self.below, self.above):
-            return 0.0
-        taken = self.above if self.size >= value else self.below
-        return taken.seconds / min(self.below.seconds, self.above.seconds) - 1
+_SIZES = [1 << power for power in range(10, 23)]
+# For each row of the table: what the size is, and the call of that size.
+_SERIES: dict[str, tuple[str, Callable[[int], Call]]] = {
+    "elementwise": ("the elements of an add", lambda n: call_of_shapes("add", (n,), (n,))),
+    "reduce.all": ("the elements of one sum", lambda n: call_of_shapes("reduce_sum", (n,))),
+    "reduce.rows": (
+        "the elements of a sum of 64 rows",
+        lambda n: call_of_shapes("reduce_sum", (64, n // 64), axes=[1]),
+    ),
+    "reduce.columns": (
+        "the elements of a sum of 64 columns",
+        lambda n: call_of_shapes("reduce_sum", (n // 64, 64), axes=[0]),
+    ),
+    "normalise": ("the elements of a softmax of 64 rows", lambda n: call_of_shapes("softmax", (64, n // 64))),
+    "contract": (
+        "the products of a square matmul",
+        lambda n: call_of_shapes("matmul", *[(4 * round(math.cbrt(n) / 4),) * 2] * 2),
+    ),
+}
 
 
 def tune(device: Any = "wgpu", *, seconds: float = 10.0, forget: bool = False) -> DataFrame:
-    """Measures the sizes at which `auto` should change routes on an adapter, and stores them for later runs.
+    """Measures an adapter's costs for about `seconds`, and stores them for `auto` to choose by in later runs.
 
-    `seconds` is about the time to spend on timing; compiling comes on top. `gain` is the share of the time that the
-    tuned value saves, over the sizes tried. With `forget`, it measures nothing and goes back to the defaults.
+    For a few kinds of case, the table has the size from which `auto` takes the route that it takes for the largest,
+    by the short calibration and as tuned. `gain` is the share of the time that tuning is expected to save there.
+    With `forget`, it goes back to the short calibration.
     """
-
     check_seconds(seconds)
     if not isinstance(forget, bool):
         raise OpscopeError(f"forget must be True or False; got {forget!r:.40}.")
     adapter = find_device(device)
     if adapter.backend != "wgpu":
-        raise UnsupportedError(f"{adapter.name} has no thresholds to tune. Use device='wgpu'.", field="device")
+        raise UnsupportedError(f"{adapter.name} has no costs to tune. Use device='wgpu'.", field="device")
     tuning_store.check_replaceable()
-    pairs = [[] for _ in THRESHOLDS] if forget else _measure(adapter, seconds)
-    rows = [
-        (one.name, one.meaning, one.default(adapter), *best_value(own, one.default(adapter)))
-        for one, own in zip(THRESHOLDS, pairs, strict=True)
-    ]
-    # A default is not stored, so that a later release's better one applies.
-    changes = {name: None if tuned == default else tuned for name, _, default, tuned, _ in rows}
-    tuning_store.save(adapter.description, None if forget else changes)
-    adapter.tuned = tuning_store.load(adapter.description)
+    with stage_bar():
+        default = calibrated_costs(adapter)
+        tuning_store.save(adapter.description, None if forget else measure_costs(adapter, seconds).numbers)
+    adapter.costs = None
+    rows = [_row(name, adapter, default, costs_of(adapter)) for name in _SERIES]
     return data_frame(rows, columns=["threshold", "meaning", "default", "tuned", "gain"])
 
 
-def best_value(pairs: Sequence[TimedPair], default: int) -> tuple[int, float]:
-    """The value with the least total loss, and the share of the time that it saves. Of equals, the nearest the default.
-
-    Nothing was measured outside the pairs' sizes, so a value goes no further than just past them.
-    """
-    if not pairs:
-        return default, 0.0
-    sizes = sorted(pair.size for pair in pairs)
-    values = [default, sizes[0], *(math.isqrt(low * high) + 1 for low, high in pairwise(sizes)), sizes[-1] + 1]
-    losses = {value: sum(pair.loss(value) for pair in pairs) for value in values}
-    best = min(values, key=lambda value: (losses[value], abs(math.log1p(value) - math.log1p(default))))
-    return best, (losses[default] - losses[best]) / (len(pairs) + losses[default])
-
-
-def _measure(device: Device, seconds: float) -> list[list[TimedPair]]:
-    points = [(place, size) for place, one in enumerate(THRESHOLDS) for size in one.sizes]
-    pairs: list[list[TimedPair]] = [[] for _ in THRESHOLDS]
-    with stage_bar():
-        for number, (place, size) in enumerate(points):
-            with as_stage(f"Tuning {THRESHOLDS[place].name}", number / len(points)):
-                if pair := _timed_pair(THRESHOLDS[place], size, device, seconds / len(points)):
-                    pairs[place].append(pair)
-    return pairs
-
-
-def _timed_pair(threshold: Threshold, size: int, device: Device, seconds: float) -> TimedPair | None:
-    """None where the threshold makes no difference, as when the adapter cannot run one of its routes."""
-    call = make_call(*make_case(threshold.case(size)))
-    try:
-        routes = [auto_route(call, with_thresholds(device, {threshold.name: value}))[0] for value in (NEVER, 0)]
-    except UnsupportedError:
-        return None
-    if routes[0] is routes[1]:
-        return None
-    pair = TimedPair(size, *time_routes(call, device, routes, seconds=seconds))
-    if pair.loss(threshold.default(device)):
-        # Among many sizes, one may beat the default by chance, so a win has to be repeated.
-        again = TimedPair(size, *time_routes(call, device, routes, seconds=seconds))
-        return min(pair, again, key=lambda one: one.loss(threshold.default(device)))
-    return pair
+def _row(name: str, device: Device, default: Costs, tuned: Costs) -> tuple[str, str, int, int, float]:
+    measure, call_of = _SERIES[name]
+    before, after = ([auto_route(call_of(size), device, costs) for size in _SIZES] for costs in (default, tuned))
+    last = after[-1][0]
+    starts = [
+        next((n for n, (route, _) in zip(_SIZES, own, strict=True) if route is last), 0) for own in (before, after)
+    ]
+    old, new = ([tuned.seconds(plan) for _, plan in own if isinstance(plan, Plan)] for own in (before, after))
+    gain = max(0, 1 - len(old) / sum(a / b for a, b in zip(old, new, strict=True)))
+    return name, f"{measure} from which auto takes {last.name}", starts[0], starts[1], gain
