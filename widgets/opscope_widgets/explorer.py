@@ -355,7 +355,7 @@ class Explorer(OrderedWidget):
                 if request != self._settled:
                     self._settled = None
                     try:
-                        self._run(controls, op, base)
+                        self._run(controls, op, base, display.view)
                     except OpscopeError as problem:
                         keep_last_result(problem.field or "run", str(problem))
                 if not self._worker.has_waiting:
@@ -443,12 +443,12 @@ class Explorer(OrderedWidget):
         time.sleep(_HEAD_START_SECONDS * sum(len(drawn.get("levels", b"")) for drawn in maps))
         self._publish(_readouts={"maps": readouts, "number": self._pictures})
 
-    def _run(self, controls: Controls, op: Any, base: Case) -> None:
+    def _run(self, controls: Controls, op: Any, base: Case, view: str) -> None:
         if is_browser(controls.device):
             connect()
             with self._traits_lock:
                 self._options = self._options | {"devices": device_options()}
-        self._session.run(replace(controls, tolerance=tolerance_from_json(controls.tolerance)), op, base)
+        self._session.run(replace(controls, tolerance=tolerance_from_json(controls.tolerance)), op, base, view)
 
 
 def _trait(control: str) -> str:

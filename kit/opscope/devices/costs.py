@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 
@@ -63,9 +62,9 @@ class Costs:
         return float(_items(plan, np.array(self.cores), np.array(self.width)) @ self.each)
 
     @classmethod
-    def fitted(cls, plans: Sequence[Plan], seconds: Sequence[float], widths: Sequence[int]) -> "Costs":
-        """With the least relative error in these times, and one of these widths."""
-        shapes = np.array(list(product(2 ** np.arange(9), widths)))
+    def fitted(cls, plans: Sequence[Plan], seconds: Sequence[float], layouts: Sequence[tuple[int, int]]) -> "Costs":
+        """With the least relative error in these times, and one of these pairs of cores and width."""
+        shapes = np.array(layouts)
         shares = np.stack([_items(plan, *shapes.T) / time for plan, time in zip(plans, seconds, strict=True)], 1)
         fits = [_without_negatives(matrix) for matrix in shares]
         best = np.argmin([np.square(matrix @ each - 1).sum() for matrix, each in zip(shares, fits, strict=True)])

@@ -82,7 +82,14 @@ class Comparison:
         vars(self)["summary"] = self._sweep(ratios.reshape(-1))
         return ratios
 
-    def _sweep(self, ratios: Array | None = None) -> Summary:
+    @cached_property
+    def ulps(self) -> Array:
+        """The error in ULP at every element. The same pass makes the ratios and the summary."""
+        ulps, ratios = np.empty(self.output.shape), np.empty(self.output.shape, np.float32)
+        vars(self).update(summary=self._sweep(ratios.reshape(-1), ulps.reshape(-1)), ratios=ratios)
+        return ulps
+
+    def _sweep(self, ratios: Array | None = None, ulps: Array | None = None) -> Summary:
         if not self.output.size:
             return Summary(0, 0.0, 0.0, None, None)
         failures, max_ulp, max_ratio, worst, worst_by_ulp = 0, 0.0, 0.0, 0, 0
@@ -98,6 +105,8 @@ class Comparison:
                 if (ratio := cells.ratio[at := int(cells.ratio.argmax())]) > max_ratio:
                     max_ratio, worst = float(ratio), chunk.start + at
                 failures += int(np.count_nonzero(cells.fails)) if ratio > 1 else 0
+                if ulps is not None:
+                    ulps[chunk] = cells.ulp
                 if ratios is not None:
                     # A failing cell must not round down to 1.
                     ratios[chunk] = (

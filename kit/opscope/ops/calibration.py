@@ -1,9 +1,11 @@
 """Fills in a device's cost model, from the times of a few routes on shapes that tell the costs apart."""
 
+import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,7 +22,7 @@ from .registry import OPS
 
 # The trials grow until a plain one takes this many times as long as an empty one, so that their work shows.
 _TIMES_IDLE = 5
-_ROUNDS = 4
+_ROUNDS = 7
 _STAGE = "Calibrating the device"
 _SIZES = [1 << power for power in range(15, 22)]
 
@@ -47,10 +49,10 @@ def _trials(n: int) -> Iterator[tuple[str, Call]]:
     yield "vec4", call_of_shapes("exp", (2 * n,))
     yield from (("online", call_of_shapes("softmax", shape)) for shape in ((2, n // 8), (n // 4096, 64)))
     yield from sums("last_axis_vec4", [1], (2, 8), (n // 4, 4), (n // 256, 1024), (4, long * 2))
-    yield from sums("serial", [0], (8, 3), (long, 3), (n // 1024, 1024), (2, n // 2), (n // 64, 64))
-    yield from sums("strided", [0, 2], (8, n // 256, 16))
-    yield from sums("subgroup_rows", [1], (n // 64, 32), (n // 512, 512), (2, 2 * n))
-    yield from sums("contiguous_suffix", [1, 2], (2, 2, 32), (n // 1024, 2, 32), (2, 2, n // 4))
+    yield from sums("serial", [0], (8, 3), (long, 3), (n // 1024, 1024), (2, n // 2), (n // 64, 64), (n // 64, 128))
+    yield from sums("strided", [0, 2], (8, n // 256, 16), (n // 256, 3, 16))
+    yield from sums("subgroup_rows", [1], (n // 64, 32), (n // 512, 512), (2, 4 * long), (16, long), (32, long // 2))
+    yield from sums("contiguous_suffix", [1, 2], (2, 2, 32), (n // 1024, 2, 32), (2, 2, n // 4), (8, 2, n // 32))
     yield from sums("row_runs", [1], (n // 16, 64), (n // 256, 1000), (4, 4096), (4, n))
     yield from sums("column_runs", [0], (4, n), (48, n // 16))
     yield from products("naive", (2, long // 2, 3), (n // 128, 4, 64), (n // 4096, 64, 64))
@@ -68,7 +70,7 @@ def _on_scratch(route: str, call: Call, device: Device) -> Plan:
 
 
 def _seconds(plans: Sequence[Plan], device: Device, rounds: int, seconds: float = 0) -> list[float]:
-    """The plans take turns, so that a machine's drift falls on all alike."""
+    """The plans take turns, so that a machine's drift falls on all alike. Other work only ever adds time."""
     jobs, times = [TimedJob(plan, ()) for plan in plans], list[list[float]]()
     with (WorkerTimer if device.may_be_lost else Timer)(device, jobs, False, False) as timer:
         for index in range(len(jobs)):
@@ -78,7 +80,7 @@ def _seconds(plans: Sequence[Plan], device: Device, rounds: int, seconds: float 
         while (spent := time.monotonic() - began) < seconds or len(times) < rounds:
             with as_stage(_STAGE, min(spent / seconds, 1) if seconds else 1):
                 times.append([spans[-1][1] if spans else wall for wall, spans in map(timer.time_run, range(len(jobs)))])
-    return list(np.median(times, 0))
+    return list(np.min(times, 0))
 
 
 def measure_costs(device: Device, seconds: float = 0) -> Costs:
@@ -95,7 +97,8 @@ def measure_costs(device: Device, seconds: float = 0) -> Costs:
             plans.append(_on_scratch(route, call, device))
     # A GPU's core keeps many subgroups going at once.
     widths = [device.subgroup_size * 4**power for power in range(1 if device.is_cpu else 4)]
-    return Costs.fitted(plans, _seconds(plans, device, _ROUNDS, seconds), widths)
+    cores = [1 << power for power in range(9) if not device.is_cpu or 1 << power <= (os.cpu_count() or 1)]
+    return Costs.fitted(plans, _seconds(plans, device, _ROUNDS, seconds), list(product(cores, widths)))
 
 
 def calibrated_costs(device: Device) -> Costs:

@@ -22,12 +22,13 @@ from ..tensors import FORMATS, Format, View, convert, fuse, halves
 from .counts import Counts, counted
 from .op import Operand
 
+# Each with a word that its pattern contains, which is far quicker to look for.
 _FEATURES = {
-    "shader-f16": r"\benable\b[^;]*\bf16\b",
-    "shader-f64": r"\bf64\b",
-    "shader-int64": r"\b[iu]64\b",
-    "shader-float32-atomic": r"\batomic<f32>",
-    "subgroup": r"\bsubgroup[A-Z]\w*\s*\(|@builtin\((?:num_)?subgroup",
+    "shader-f16": ("f16", r"\benable\b[^;]*\bf16\b"),
+    "shader-f64": ("f64", r"\bf64\b"),
+    "shader-int64": ("64", r"\b[iu]64\b"),
+    "shader-float32-atomic": ("atomic<f32>", r"\batomic<f32>"),
+    "subgroup": ("subgroup", r"\bsubgroup[A-Z]\w*\s*\(|@builtin\((?:num_)?subgroup"),
 }
 # The elements that a thread takes at once. Software drivers pay for each load, and merge neighbouring ones.
 RUN = 16
@@ -168,6 +169,7 @@ _templates = jinja2.Environment(
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
+    auto_reload=False,
 )
 _templates.globals |= {"FORMATS": FORMATS, "math": math, "code": _code, "wgsl_type": wgsl_type}
 _templates.globals |= {"pair": _pair, "RUN": RUN}
@@ -198,6 +200,8 @@ def _blank(text: str) -> str:
 
 def uncommented(text: str) -> str:
     """Spaces in the place of comments, which nest in WGSL."""
+    if "/*" not in text:
+        return re.sub(r"//.*", lambda found: " " * len(found[0]), text)
     kept, depth, position = [], 0, 0
     while found := re.compile(r"/\*|\*/" if depth else r"/\*|//.*").search(text, position):
         before = text[position : found.start()]
@@ -216,6 +220,11 @@ def rendered(template: str, **context: Any) -> str:
     return _templates.get_template(template).render(context)
 
 
+@lru_cache(maxsize=4096)
+def _names_in(declaration: str) -> frozenset[str]:
+    return frozenset(re.findall(r"(?<![.\w])\w+", uncommented(declaration)))
+
+
 @lru_cache(maxsize=1024)
 def _source(
     template: str, working: Format, header: tuple[tuple[str, Any], ...], context: tuple[tuple[str, Any], ...]
@@ -227,8 +236,7 @@ def _source(
     available = own | {name: text for name, text in _library(working).items() if name not in own}
     used, pending = {"main"}, ["main"]
     while pending:
-        names = set(re.findall(r"(?<![.\w])\w+", uncommented(available[pending.pop()])))
-        pending += (names & available.keys()) - used
+        pending += (available.keys() & _names_in(available[pending.pop()])) - used
         used.update(pending)
     source = "\n".join(text for name, text in available.items() if name in used)
     return source, features_of(source)
@@ -237,4 +245,4 @@ def _source(
 @lru_cache(maxsize=64)
 def features_of(source: str) -> frozenset[str]:
     code = uncommented(source)
-    return frozenset(name for name, pattern in _FEATURES.items() if re.search(pattern, code))
+    return frozenset(name for name, (word, pattern) in _FEATURES.items() if word in code and re.search(pattern, code))

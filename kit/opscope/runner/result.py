@@ -1,5 +1,6 @@
 """What `run` and `compare` return."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -64,9 +65,15 @@ class Result(TrueIfPassed):
         return cls(compare_run(run, tolerance), tolerance, run)
 
     @classmethod
-    def of_run(cls, run: Run, tolerance: ToleranceSpec) -> "Result":
-        """A user's kernel is run a few times, and a run that fails stands for them all."""
+    def of_run(cls, run: Run, tolerance: ToleranceSpec, wanted: Callable[[Comparison], object] | None = None) -> "Result":
+        """A user's kernel is run a few times, and a run that fails stands for them all.
+
+        `wanted` asks each comparison for a map that will be drawn, so that one pass makes both it and the verdict.
+        """
         result = cls.of_single_run(run := with_repeats(run), tolerance)
+        if wanted:
+            for comparison in result.comparisons.values():
+                wanted(comparison)
         if result.failures and (run.route.own or run.route.backend == "torch") and (reread := read_otherwise(run.call)):
             result = cls.of_single_run(replace(run, call=reread), tolerance) or result
         if not (run.variants or run.zeroed or result.has_nodes) or not result.passed:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 from ..devices import Device, find_device
@@ -151,7 +152,7 @@ class Session:
             return controls.route if own.backend in (backend, "python") else "auto"
         return controls.route if controls.route.partition(":")[0] in names else "auto"
 
-    def run(self, controls: Controls, op: Op, base: Case) -> None:
+    def run(self, controls: Controls, op: Op, base: Case, view: str = "ratio") -> None:
         """Redoes only what the controls change. If it fails, the last result stays."""
         latest, own = self._latest, self.own.get(controls.route)
         last = latest.canvas.result if latest else None
@@ -168,9 +169,8 @@ class Session:
                 raise OpscopeError(f"{controls.route!r} is a copy of another op's route.", field="route")
             reusable = last.run if last is not None and ran and ran.same_case(controls) else None
             call = reusable.call if reusable else make_call(*controls.case(op, base))
-            result = Result.of_run(run_route(call, controls.device, own or controls.route), controls.tolerance)
-        for comparison in result.comparisons.values():
-            comparison.ratios  # noqa: B018  One pass gives both the verdict and the heatmap.
+            wanted = attrgetter("ulps" if view == "ulp" else "ratios")
+            result = Result.of_run(run_route(call, controls.device, own or controls.route), controls.tolerance, wanted)
         self._latest = _Outcome(latest.canvas if latest and result is last else Canvas(result), controls, base)
 
     def screen(self, display: Display) -> dict[str, Any]:

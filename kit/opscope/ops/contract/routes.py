@@ -130,8 +130,8 @@ def _counts(stage: str, tile: Tile | None, terms: int, columns: int) -> Counts:
     if stage == "tiled":
         tiles = groups(terms, TILE)
         staged = accesses("loads", 2 * tiles, along=columns) + accesses("stores", 4 * tiles + 1)
-        summed = accesses("loads", 2 * TILE * tiles) + counted(turns=TILE * tiles, arithmetic=6 * TILE * tiles)
-        return staged + summed + counted(barriers=2 * tiles, addresses=6 * tiles)
+        summed = accesses("loads", 2 * TILE * tiles) + counted(turns=2 * TILE * tiles, arithmetic=12 * TILE * tiles)
+        return staged + summed + counted(barriers=2 * tiles, addresses=3 * TILE * tiles, divisions=6 * tiles)
     side = 4 if stage == "vector" else 1
     left = accesses("loads", side * terms * (stage != "combine"))
     right = accesses("loads", side * terms, run=side, along=columns, beside=side)

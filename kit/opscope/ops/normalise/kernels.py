@@ -21,7 +21,7 @@ from ..shader import RUN, Scratch, dispatch, groups
 _THREADS = 64
 _SPLIT_FROM = 4096
 _ENOUGH_THREADS = 256
-_FINISH_OPERATIONS = 200
+_PHASE_OPERATIONS, _FINISH_OPERATIONS = 60, 200
 _LONG = Need(f"rows of at least {_SPLIT_FROM:,} elements", lambda call, _: call.term_count >= _SPLIT_FROM)
 
 
@@ -102,7 +102,7 @@ class RowKernels:
 
         turns, merge, counts = own // run + own % run, self.operations[1] if is_online else 4, counted()
         for _ in range(1 if is_online or not job.context.get("centred", True) else 2):
-            counts += tree(lanes, 4, merge) + counted(barriers=lanes > 1)
+            counts += tree(lanes, 4, merge) + counted(barriers=lanes > 1, arithmetic=_PHASE_OPERATIONS)
             if stage == "combine and normalise":
                 merges = groups(parts, lanes)
                 counts += accesses("loads", 4 * merges, run=4) + counted(turns=merges, arithmetic=merge * merges)

@@ -144,7 +144,7 @@ class _Job:
             rows = groups(tiling.outputs * lanes, tiling.lanes)
             own, shuffles = min(rows, kept.size) * groups(terms, lanes), rows * math.log2(lanes)
             merges = counted(turns=own + shuffles, arithmetic=merge * (own + shuffles), shuffles=shuffles)
-            return merges + accesses("loads", own) + accesses("stores", rows)
+            return merges + accesses("loads", own) + accesses("stores", rows) + counted(addresses=own)
         along, beside = (kept.size, 1) if combining else (stride_of(reduced), stride_of(kept))
         own, beside = groups(terms, tiling.lanes), beside * width if tiling.outputs > 1 else along
         run = 4 if tiling.vector else tiling.run

@@ -12,6 +12,7 @@ from ...devices import Device, Pass, Plan
 from ...tensors import FLOAT16, Array, Format, convert, fixture
 from ..accuracy import ErrorModel, Spread, as_float, hypot, running_total, size_of_terms
 from ..attributes import Attribute, axis_in
+from ..counts import accesses, counted
 from ..op import FLOATS, NUMBERS, Call, Need, Op, Route, Spec, Terms, operands, sample
 from ..orders import Flush, running
 from ..reduce.rows import Reduction
@@ -71,6 +72,8 @@ def _plan(combine: str, accumulator: str, blocked: bool, call: Call, device: Dev
     totals = Scratch.of(0, "Acc", rows * blocks, 2 * x.format.working.size)
 
     def step(stage: str, threads: int) -> Pass:
+        steps = blocks if stage == "block offsets" else block
+        stores = accesses("stores", 1 if stage == "block totals" else steps)
         return per_element(
             stage,
             "scan/scan.wgsl",
@@ -80,7 +83,8 @@ def _plan(combine: str, accumulator: str, blocked: bool, call: Call, device: Dev
             scratch={"totals": totals} if blocked else {},
             uniforms={"length": length, "block": block, "blocks": blocks}
             | {"x_step": x.view.strides[axis], "y_step": y.view.strides[axis]},
-            steps=blocks if stage == "block offsets" else block,
+            steps=steps,
+            counts=accesses("loads", steps) + stores + counted(turns=steps, addresses=2 * steps),
             stage=stage,
             blocked=blocked,
             accumulator=accumulator or reduction.accumulator(x.format),

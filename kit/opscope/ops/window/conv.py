@@ -127,7 +127,7 @@ def _plan(kernel: str, call: Call, device: Device) -> Plan:
     check_loops(sizes["k"] + 2 * window.taps, device)
     uniforms |= {"rows": sizes["row"], "columns": sizes["column"]}
     shader |= {"working": y.format.working, "uniforms": uniforms}
-    terms, divisions = sizes["k"], 4 * len(window.slides) * window.taps + 2 * sizes["k"]
+    terms, divisions = sizes["k"], 4 * len(window.slides) * window.taps
     shader["counts"] = accesses("loads", 2 * terms) + counted(turns=terms, divisions=divisions, addresses=12 * terms)
     return per_output("direct", "window/direct.wgsl", y.view.size, sizes["k"], **shader)
 

@@ -25,8 +25,6 @@ VIEWS = {
     "condition": ("Condition number", "condition"),
 }
 _MEASURES: dict[str, Callable[[Cells], Array]] = {
-    "ratio": lambda cells: cells.ratio,
-    "ulp": lambda cells: cells.ulp,
     "absolute": lambda cells: cells.error,
     "relative": lambda cells: cells.relative,
     "signed": lambda cells: cells.signed,
@@ -64,8 +62,8 @@ class Surface:
 
     @cached_property
     def _whole(self) -> Array:
-        if self.view == "ratio":
-            return self.comparison.ratios
+        if self.view in ("ratio", "ulp"):
+            return self.comparison.ratios if self.view == "ratio" else self.comparison.ulps
         return (
             self.comparison.map(_MEASURES[self.view])
             if self.array is None
@@ -75,7 +73,7 @@ class Surface:
     def extent(self, failing: bool | None = None) -> tuple[float, float] | None:
         """The least and greatest finite value: of all cells, or of the failing or passing ones."""
         chosen = np.isfinite(self._whole)
-        if failing is not None:
+        if failing is not None and (failing or self.comparison.summary.failures):
             chosen &= (self.comparison.ratios > 1) == failing
         values = self._whole if chosen.all() else self._whole[chosen]
         return (float(values.min()), float(values.max())) if values.size else None
