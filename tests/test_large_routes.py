@@ -68,11 +68,20 @@ def test_the_short_formulas_give_way_to_the_careful_ones_for_any_unusual_value(a
     edges = [0, -0.0, np.inf, -np.inf, np.nan, 1e-45, -1e-38, 2**-60, -9.49, -9.6, 39.9, -79.9, -86.9, 86.9, -100, 3e38]
     for x in inputs:
         x[random.choice(x.size, 600, replace=False)] = np.r_[edges * 20, np.frombuffer(random.bytes(1120), "f4")]
+    if op == "gelu" and not adapter.fuses_multiply_add:
+        assert "fma rounds only once" in error_of(opscope.run, op, *inputs, route="quick", device=adapter, **attrs)
+        return
     quick, careful = (opscope.run(op, *inputs, route=name, device=adapter, **attrs) for name in ("quick", "runs"))
     assert quick.passed and quick.max_ulp < 3
     np.testing.assert_array_equal(
         np.signbit(quick.output[careful.output == 0]), np.signbit(careful.output[careful.output == 0])
     )
+
+
+@pytest.mark.parametrize("shapes", [[((1 << 20) + 19,)] * 2, [(1030, 1029), (1029,)]])
+def test_the_longer_runs_reach_every_element(adapter, shapes):
+    a, b = (whole(*shape, seed=seed) for seed, shape in enumerate(shapes))
+    np.testing.assert_array_equal(output("sub", a, b, route="runs", device=adapter), a - b)
 
 
 def test_exp_rounds_its_subnormal_results_on_every_driver(adapter):

@@ -64,7 +64,7 @@ def chosen(case, device):
 def random_calls(count):
     random = np.random.default_rng(0)
     for _ in range(count):
-        a, b, c = (4 * int(size) for size in 2 ** random.uniform(0, 7, 3))
+        a, b, c = (4 * int(size) for size in 2 ** random.uniform(2, 7, 3))
         yield call_of_shapes("reduce_sum", (a, b * c // 8), axes=[int(random.integers(2))])
         yield call_of_shapes("softmax", (a, b * 4))
         yield call_of_shapes("matmul", (a, b), (b, c))

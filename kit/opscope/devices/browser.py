@@ -122,7 +122,7 @@ class BrowserDevice(ShaderDevice):
         self.tick = 1e-9 if "timestamp-query" in offered else None
         self.cached_compiler = lru_cache(maxsize=256)(self.compiler)
         self._lock = threading.RLock()
-        _ = self._quirks  # Now, so that reading them never has to wait for the page.
+        _ = self._quirks, self.subgroup_size  # Now, so that reading them never has to wait for the page.
 
     @contextmanager
     def resident(self, plan: Plan, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[PageResident]:

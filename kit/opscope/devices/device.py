@@ -76,6 +76,11 @@ class Device(ABC):
         return False
 
     @property
+    def fuses_multiply_add(self) -> bool:
+        """Whether a shader's `fma` rounded only once in a trial. WGSL allows it to round twice."""
+        return False
+
+    @property
     def subgroup_size(self) -> int:
         """How many threads run in step. Without subgroups, it is the usual number for the kind of device."""
         return 8 if self.is_cpu else 32

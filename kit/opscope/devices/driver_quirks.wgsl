@@ -1,5 +1,5 @@
-// Measures what drivers differ in: subnormal arithmetic, the rounding of division, and silent loop caps.
-struct Params { subnormal: u32, also_subnormal: u32, steps: u32 }
+// Measures what drivers differ in: subnormal arithmetic, the rounding of division and of fma, and silent loop caps.
+struct Params { subnormal: u32, also_subnormal: u32, steps: u32, near_one: f32, its_square: f32 }
 @group(0) @binding(0) var<storage, read_write> seen: array<u32>;
 @group(0) @binding(1) var<uniform> params: Params;
 
@@ -17,6 +17,7 @@ fn main() {
     misses += u32(n >= d && 2 * abs((n << 23u) - quotient * d) > d);
   }
   seen[2] = misses;
+  seen[3] = bitcast<u32>(fma(params.near_one, params.near_one, -params.its_square));
   var count = 0.0;
   for (var i = 0u; i < params.steps; i++) { count += 1.0; }
   seen[1] = u32(count);

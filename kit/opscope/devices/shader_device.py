@@ -94,6 +94,10 @@ class ShaderDevice(Device):
     def rounds_division(self) -> bool:
         return self._quirks[2]
 
+    @property
+    def fuses_multiply_add(self) -> bool:
+        return self._quirks[3]
+
     @cached_property
     def subgroup_size(self) -> int:
         if "subgroup" not in self.features:
@@ -126,10 +130,12 @@ class ShaderDevice(Device):
         return per_step(_MOST_TRIAL_STEPS // 4, 1), per_step(14, 1024) / (1024 * 64)
 
     @cached_property
-    def _quirks(self) -> tuple[bool, int | None, bool]:
-        seen = np.zeros(3, np.uint32)
+    def _quirks(self) -> tuple[bool, int | None, bool, bool]:
+        seen = np.zeros(4, np.uint32)
         source = Path(__file__).with_name("driver_quirks.wgsl").read_text(encoding="utf-8")
         uniforms = {"subnormal": 1000, "also_subnormal": 2000, "steps": _STEPS}
+        # 1 + 2⁻²³, and its square without the last term, 2⁻⁴⁶.
+        uniforms |= {"near_one": 0x3F800001, "its_square": 0x3F800002}
         probe = Pass("probe", source, (Binding(Buffer("output", 0, seen.nbytes), True),), uniforms, (1, 1, 1))
         self.execute(Plan((probe,)), [], [Tensor.of(seen)])
-        return bool(seen[0] == 0), int(seen[1]) if seen[1] < _STEPS else None, bool(seen[2] == 0)
+        return bool(seen[0] == 0), int(seen[1]) if seen[1] < _STEPS else None, bool(seen[2] == 0), bool(seen[3])

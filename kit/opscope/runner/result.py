@@ -65,7 +65,9 @@ class Result(TrueIfPassed):
         return cls(compare_run(run, tolerance), tolerance, run)
 
     @classmethod
-    def of_run(cls, run: Run, tolerance: ToleranceSpec, wanted: Callable[[Comparison], object] | None = None) -> "Result":
+    def of_run(
+        cls, run: Run, tolerance: ToleranceSpec, wanted: Callable[[Comparison], object] | None = None
+    ) -> "Result":
         """A user's kernel is run a few times, and a run that fails stands for them all.
 
         `wanted` asks each comparison for a map that will be drawn, so that one pass makes both it and the verdict.

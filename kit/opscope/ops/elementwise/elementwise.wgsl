@@ -16,7 +16,7 @@ fn apply({% for name in inputs %}{{ name }}: {{ "u32" if name == "condition" els
 {% for name in inputs[1:] %}
   result = combine(result, {{ name }});
 {% endfor %}
-  return {{ "safe_div(result, T(%d))" % inputs | length if averages else "result" }};
+  return {{ "safe_div(result, T(%d))" % inputs | run if averages else "result" }};
 {% else %}
   return {{ wgsl_type(out) }}({{ expression }});
 {% endif %}
@@ -38,23 +38,22 @@ fn apply({% for name in inputs %}{{ name }}: {{ "u32" if name == "condition" els
 {% endcall %}
   put4_out(i, results);
 {% elif walk in ("rows", "runs") %}
-{% set length = RUN if walk == "runs" else 4 %}
-  let pieces = (params.width + {{ length - 1 }}u) / {{ length }}u;
+  let pieces = (params.width + {{ run - 1 }}u) / {{ run }}u;
   // A software driver divides integers lane by lane.
   let row = {{ "0u" if is_one_row else "i / pieces" }};
-  let start = (i - row * pieces) * {{ length }}u;
+  let start = (i - row * pieces) * {{ run }}u;
 {% for name in formats %}
   let {{ name }} = {{ name }}_at(row);
 {% endfor %}
 {% if walk == "runs" %}
   let first = params.first + row * params.width + start;
-  if (start + {{ RUN }}u <= params.width) {
+  if (start + {{ run }}u <= params.width) {
     // All loads come before the first store, so that a driver can merge them.
-{% for j in range(RUN) %}
+{% for j in range(run) %}
     let result{{ j }} = {{ quick or "apply" }}({% for name in inputs %}{{ operand(name, "bits_%s(%s%s)" % (name, name, "" if name in constant else " + start + %du" % j)) }}, {% endfor %}{{ "first + %du" % j if not quick }});
 {% endfor %}
-    if (true{% for j in range(RUN) if quick %} & result{{ j }}.holds{% endfor %}) {
-{% for j in range(RUN) %}
+    if (true{% for j in range(run) if quick %} & result{{ j }}.holds{% endfor %}) {
+{% for j in range(run) %}
       store_out(out + start + {{ j }}u, result{{ j }}{{ ".value" if quick }});
 {% endfor %}
       return;
@@ -62,7 +61,7 @@ fn apply({% for name in inputs %}{{ name }}: {{ "u32" if name == "condition" els
   }
 {% endif %}
   var k = start;
-{% call repeat("k < min(params.width, start + " ~ length ~ "u)", "k++") %}
+{% call repeat("k < min(params.width, start + " ~ run ~ "u)", "k++") %}
     let result = apply({% for name in inputs %}{{ operand(name, "bits_%s(%s + k * params.%s_step)" % (name, name, name)) }}, {% endfor %}params.first + row * params.width + k);
     store_out(out + k * params.out_step, result);
 {% endcall %}

@@ -31,6 +31,7 @@ from .record import Elementwise, Formula
 _UNROLLED = ("add", "sub", "mul", "div", "neg", "abs", "relu", "exp", "tanh", "sigmoid")
 # These have a formula in wgsl/quick.wgsl.
 _QUICK = ("div", "exp", "tanh", "sigmoid", "gelu")
+_LONG_RUNS_FROM = 1 << 20
 
 _SAME_SHAPE = Need("inputs of one shape", lambda call, _: all(x.shape == call.outputs[0].shape for x in call.specs))
 _BROADCASTS = Need("an input to broadcast", lambda call, device: not _SAME_SHAPE.holds(call, device))
@@ -41,6 +42,7 @@ _QUADS = Need(
 _NARROW = Need("a dtype of at most 32 bits", lambda call, _: all(x.format.bits <= 32 for x in call.inputs))
 _WORDS = Need("a 32-bit output", lambda call, device: call.outputs[0].format.bits == 32 and _NARROW.holds(call, device))
 _EXACT_DIVISION = Need("a driver whose division rounds correctly", lambda _, device: device.rounds_division)
+_FUSED = Need("a driver whose fma rounds only once", lambda _, device: device.fuses_multiply_add)
 _MANY = Need(f"at least {MANY:,} elements", lambda call, _: call.outputs[0].size >= MANY)
 
 
@@ -111,9 +113,9 @@ def _plan(
     expression = record.choose(expression, call.attrs)
     if not expression:
         raise UnsupportedError("needs a form that WGSL has a builtin for")
-    passes = []
+    passes, run = [], _run_length(walk, tensors)
     for first, piece in pieces(tensors, device.max_binding_bytes) if call.outputs[0].size else ():
-        piece, uniforms, constant = _walked(walk, piece)
+        piece, uniforms, constant = _walked(walk, piece, run)
         step = dispatch(
             record.name,
             "elementwise/elementwise.wgsl",
@@ -122,8 +124,9 @@ def _plan(
             tensors=piece,
             uniforms=_numbers(record, call, computed) | {"first": first} | uniforms,
             busy=uniforms["count"],
-            counts=_counts(walk, piece, uniforms.get("width", 0), 3 if record.ulp <= 1 else 18 if quick else 36),
+            counts=_counts(walk, run, piece, uniforms.get("width", 0), 3 if record.ulp <= 1 else 18 if quick else 36),
             walk=walk,
+            run=run,
             threads=threads,
             constant=constant,
             quick=quick,
@@ -134,18 +137,26 @@ def _plan(
             averages=record.name == "mean",
         )
         passes.append(step)
-    tile = threads * {"vec4": 4, "runs": RUN}.get(walk, 1)
+    tile = threads * run
     known = len(passes) == 1 and walk != "rows" and passes[0].uniforms.get("width") in (None, call.outputs[0].size)
     return Plan(tuple(passes), len(call.inputs), Ownership((call.outputs[0].size,), (tile,)) if known else None)
 
 
-def _counts(walk: str, tensors: Mapping[str, Operand], width: int, operations: int) -> Counts:
+def _run_length(walk: str, tensors: Mapping[str, Operand]) -> int:
+    """The elements that a thread takes. Twice the usual run saves a tenth, and takes twice as long to compile."""
+    if walk != "runs":
+        return 1 if walk == "each" else 4
+    out = fuse(*(x.view for x in tensors.values()))[-1]
+    return 2 * RUN if out.size >= _LONG_RUNS_FROM and out.shape[-1] >= 32 * RUN else RUN
+
+
+def _counts(walk: str, run: int, tensors: Mapping[str, Operand], width: int, operations: int) -> Counts:
     """Of a thread that takes a `run` of elements at once, and `singles` one by one."""
-    run, singles = {"vec4": 4, "runs": RUN}.get(walk, 1), 0.0
+    singles = 0.0
     if walk == "runs":  # While one thread ends a row, the seven or more beside it wait.
-        singles = width % RUN * min(1, 8 / groups(width, RUN))
+        singles = width % run * min(1, 8 / groups(width, run))
     elif walk == "rows":
-        singles = min(width, 4) - 1
+        run, singles = 1, min(width, run) - 1
     counts = counted(turns=singles + 4 * (walk == "vec4"), arithmetic=operations * (run + singles))
     for name, x in tensors.items():
         kind, stride = "stores" if name == "out" else "loads", 1 if width else stride_of(x.view)
@@ -154,19 +165,21 @@ def _counts(walk: str, tensors: Mapping[str, Operand], width: int, operations: i
     return counts + counted(divisions=width > 0 and tensors["out"].view.size > 1)
 
 
-def _walked(walk: str, tensors: dict[str, Operand]) -> tuple[dict[str, Operand], dict[str, int], tuple[str, ...]]:
+def _walked(
+    walk: str, tensors: dict[str, Operand], run: int
+) -> tuple[dict[str, Operand], dict[str, int], tuple[str, ...]]:
     """The operands as that walk reads them, its uniforms, and the inputs that stay the same along a run."""
     count = tensors["out"].view.size
     if walk == "each":
         return tensors, {"count": count}, ()
     if walk == "vec4":
-        return {name: replace(x, vector=True) for name, x in tensors.items()}, {"count": groups(count, 4)}, ()
+        return {name: replace(x, vector=True) for name, x in tensors.items()}, {"count": groups(count, run)}, ()
     rows, steps = {}, {}
     for (name, x), fused in zip(tensors.items(), fuse(*(x.view for x in tensors.values())), strict=True):
         view = fused if fused.shape else View((1,), (0,), fused.offset)
         rows[name], steps[name] = x.seen_as(view.take(range(len(view.shape) - 1))), view.strides[-1]
     width = view.shape[-1]
-    threads = count // width * groups(width, RUN if walk == "runs" else 4)
+    threads = count // width * groups(width, run)
     uniforms = {"width": width, **{f"{name}_step": step for name, step in steps.items()}, "count": threads}
     return rows, uniforms, tuple(name for name, step in steps.items() if walk == "runs" and not step)
 
@@ -234,10 +247,10 @@ def routes_of(record: Elementwise) -> Iterator[Route]:
     yield wgsl("broadcast", summary, "rows", CONTIGUOUS, _BROADCASTS)
     yield wgsl("strided", "a thread for each element, which it finds through the strides", "each")
     if record.name in _QUICK:
-        summary = f"a thread takes {RUN} neighbours, by a shorter formula if all of them are ordinary"
-        needs = *_IN_RUNS, FLOAT_INPUT, _SHORT, _EXACT_DIVISION
+        summary = f"a thread takes {RUN} or {2 * RUN} neighbours, by a shorter formula if all of them are ordinary"
+        needs = *_IN_RUNS, FLOAT_INPUT, _SHORT, _EXACT_DIVISION, *([_FUSED] if record.name == "gelu" else [])
         yield wgsl("quick", summary, "runs", *needs, quick=f"quick_{record.name}")
-    yield wgsl("runs", f"a thread takes {RUN} neighbouring elements", "runs", *_IN_RUNS, _SHORT)
+    yield wgsl("runs", f"a thread takes {RUN} or {2 * RUN} neighbouring elements", "runs", *_IN_RUNS, _SHORT)
     if textbook := record.textbook:
         summary, kernel = f"evaluates {textbook.text} as it reads", partial(_on_host, textbook.formula, False)
         yield host_route("textbook", summary, kernel, needs=(FLOAT_INPUT,), pitfall=textbook.cause)
