@@ -87,7 +87,7 @@ def test_the_choice_follows_the_device(reopen):
     def route(numbers):
         return auto_route(call_of_shapes("softmax", (256, 4096)), reopen(), Costs.of_numbers(numbers))[0].name
 
-    assert (route(SOFTWARE_COSTS), route(GPU_COSTS)) == ("row_runs", "workgroup_row")
+    assert (route(SOFTWARE_COSTS), route(GPU_COSTS)) == ("row_runs", "online")
 
 
 def test_a_time_is_that_of_the_busiest_core(best_adapter):

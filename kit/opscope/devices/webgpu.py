@@ -66,6 +66,7 @@ class WebGpuDevice(ShaderDevice):
         self._adapter = adapter
         self._lock = threading.RLock()
         self.cached_compiler = lru_cache(maxsize=256)(self.compiler)
+        self._layouts = lru_cache(maxsize=256)(self._new_layouts)
 
     @cached_property
     def _device(self) -> Any:
@@ -126,6 +127,7 @@ class WebGpuDevice(ShaderDevice):
             del self._device
             vars(self).pop("_replays", None)
             self.cached_compiler.cache_clear()
+            self._layouts.cache_clear()
 
     @contextmanager
     def resident(self, plan: Plan, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Resident]:
@@ -159,7 +161,13 @@ class WebGpuDevice(ShaderDevice):
         self, source: str, entry: str, constants: tuple[tuple[str, float], ...], slots: Slots
     ) -> tuple[Any, list[Any]]:
         module = self._device.create_shader_module(code=source)
-        layouts = [
+        layout, layouts = self._layouts(slots)
+        compute = {"module": module, "entry_point": entry, "constants": dict(constants)}
+        return self._device.create_compute_pipeline(layout=layout, compute=compute), layouts
+
+    def _new_layouts(self, slots: Slots) -> tuple[Any, list[Any]]:
+        """Of the pipeline, and of each of its groups."""
+        groups = [
             self._device.create_bind_group_layout(
                 entries=[
                     {"binding": binding, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": kind}}
@@ -169,11 +177,7 @@ class WebGpuDevice(ShaderDevice):
             )
             for group in range(max((slot[0] for slot in slots), default=-1) + 1)
         ]
-        pipeline = self._device.create_compute_pipeline(
-            layout=self._device.create_pipeline_layout(bind_group_layouts=layouts),
-            compute={"module": module, "entry_point": entry, "constants": dict(constants)},
-        )
-        return pipeline, layouts
+        return self._device.create_pipeline_layout(bind_group_layouts=groups), groups
 
     def check_source(self, step: Pass) -> None:
         with self._in_use():

@@ -192,7 +192,7 @@ class Cells:
         """The distance that the tolerance limits."""
         if isinstance(self._tolerance, Tolerance) or "stored" in self._arrays:
             return np.abs(self.difference(self.expected))
-        if not np.isinf(self.error).any():
+        if self.error.max(initial=0) < np.inf:
             return self.error
         # An output may overflow where the reference is within its allowance of doing so.
         edge = widen(convert(self.reference + np.copysign(self.allowed, self.reference), self.format))

@@ -86,9 +86,12 @@ class Noise:
     @cached_property
     def limit(self) -> Array:
         """The tolerance of every cell."""
-        if not self.spread:
-            return self.fixed(self.reference.op.bound)
-        return self._whole(self.limit_at)
+        op = self.reference.op
+        if self.spread:
+            return self._whole(self.limit_at)
+        if op.float32_ulp and self.output is FLOAT32:
+            return self._whole(lambda cells: op.float32_ulp * FLOAT32.spacing(self._at(self.values, cells)))
+        return self.fixed(op.bound)
 
     def _whole(self, measure: Callable[[slice], Array]) -> Array:
         values = np.empty(self.values.size)

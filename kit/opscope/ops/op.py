@@ -251,6 +251,8 @@ class Op:
     infer: Callable[..., Spec | Sequence[Spec]]
     reference: Callable[..., Any]
     bound: Callable[..., Any] | None = None
+    # Where the bound on a float32 output is just so many ULP. The tolerance is then far quicker to make.
+    float32_ulp: float = 0
     spread: Callable[..., Any] | None = None
     stepwise: Callable[..., Any] | None = None
     derivative: Callable[..., Any] | None = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from ..errors import OpscopeError
@@ -49,6 +50,7 @@ def carried_over(chosen: Controls, fresh: Controls, op: Op, base: Case) -> tuple
     return fresh, lost
 
 
+@lru_cache(maxsize=64)
 def _dtypes(op: Op) -> list[str]:
     """Those in which the op's first sample opens. A user's function has no sample."""
     # A format with no zero fails only once a graph's nodes are built.

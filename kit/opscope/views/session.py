@@ -178,9 +178,8 @@ class Session:
         if not (latest := self._latest):
             return {}
         canvas, shown = latest.canvas, [one for one in (self._pinned, latest) if one]
-        captions = [
-            panels.caption(one.canvas, display, one.controls, [each.controls for each in shown]) for one in shown
-        ]
+        settings = [one.controls for one in shown]
+        captions = [panels.caption(one.canvas, display, one.controls, settings) for one in shown]
         is_pinned = bool(self._pinned and display.in_pinned and display.tab == "cell")
         parts = {
             "picture": picture([one.canvas.at(display) for one in shown], captions, display),

@@ -71,6 +71,7 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
         infer=partial(_infer, record),
         reference=partial(_reference, record),
         bound=partial(_bound, record) if record.ulp else None,
+        float32_ulp=0 if record.slack else record.ulp,
         derivative=record.derivative,
         terms=Terms(feeds=_feeds),
         structure=record,

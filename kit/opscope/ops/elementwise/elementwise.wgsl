@@ -16,7 +16,7 @@ fn apply({% for name in inputs %}{{ name }}: {{ "u32" if name == "condition" els
 {% for name in inputs[1:] %}
   result = combine(result, {{ name }});
 {% endfor %}
-  return {{ "safe_div(result, T(%d))" % inputs | run if averages else "result" }};
+  return {{ "safe_div(result, T(%d))" % inputs | length if averages else "result" }};
 {% else %}
   return {{ wgsl_type(out) }}({{ expression }});
 {% endif %}

@@ -118,7 +118,9 @@ def _worst_rows(scores: Array, cells: Array, step: int) -> tuple[Array, Array]:
         for offset in range(1, min(step, len(scores))):
             rivals = scores[offset::step]
             kept = slice(len(rivals))
-            winners[kept] += (rivals > worst[kept]) * (cells[offset::step] - winners[kept])
+            gaps = cells[offset::step] - winners[kept]
+            gaps *= rivals > worst[kept]
+            winners[kept] += gaps
             np.maximum(worst[kept], rivals, out=worst[kept])
         return worst, winners
     starts = range(0, len(scores), step)

@@ -72,16 +72,19 @@ class Surface:
 
     def extent(self, failing: bool | None = None) -> tuple[float, float] | None:
         """The least and greatest finite value: of all cells, or of the failing or passing ones."""
-        chosen = np.isfinite(self._whole)
+        values = self._whole
         if failing is not None and (failing or self.comparison.summary.failures):
-            chosen &= (self.comparison.ratios > 1) == failing
-        values = self._whole if chosen.all() else self._whole[chosen]
+            values = values[(self.comparison.ratios > 1) == failing]
+        if values.size and np.isfinite(ends := (float(values.min()), float(values.max()))).all():
+            return ends
+        values = values[np.isfinite(values)]
         return (float(values.min()), float(values.max())) if values.size else None
 
     def paint(self, positions: Array, scale: Scale) -> Painted:
-        flat = np.maximum(positions.reshape(-1), 0)
+        flat = np.maximum(positions.reshape(-1), 0, dtype=np.intp)
         values = self._whole.reshape(-1)[flat]
-        fails = np.zeros(flat.size, bool) if self.view == "input" else self.comparison.ratios.reshape(-1)[flat] > 1
+        has_failures = self.view != "input" and self.comparison.summary.failures
+        fails = self.comparison.ratios.reshape(-1)[flat] > 1 if has_failures else np.zeros(flat.size, bool)
         levels = scale.levels(values, fails)
         marks = _special_marks(values) if self.view in ("input", "reference") else self._output_marks(flat, fails)
         padding = positions.reshape(-1) < 0
