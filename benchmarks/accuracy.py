@@ -22,7 +22,8 @@ def values(seed: int) -> np.ndarray:
 
 def worst_ulp(op: str, attrs: dict, device: str) -> float:
     inputs = [values(seed) for seed in range(min(len(OPS[op].samples[0].inputs), 2))]
-    result = opscope.run(op, *inputs, device=device, **attrs)
+    # Every route but `quick` has the same formula.
+    result = opscope.run(op, *inputs, device=device, route="strided", **attrs)
     with np.errstate(invalid="ignore"):
         normal = np.all([~(np.abs(x) < TINY) for x in (*inputs, result.reference)], axis=0)
         normal &= inputs[0] >= -80 if op == "sigmoid_fast" else True

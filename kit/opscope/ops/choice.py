@@ -12,10 +12,8 @@ from .calibration import costs_of
 from .op import Call, Op, Route
 from .user_functions.kernel import Function, as_route, check_keywords_are_taken
 
-# With no more work than this, every plain route takes as long as an empty pass, and needs no model to tell.
+# With no more work than this, the first route takes as long as an empty pass. A family lists its plainest ones first.
 _LEAST_WORK = 512
-# Of routes that are this close to the fastest, the first is taken: the plainer ones come first, and compile sooner.
-_TIE = 1.03
 _MOST_REMEMBERED = 4096
 
 _chosen: dict[Hashable, Route] = {}
@@ -45,6 +43,11 @@ def auto_route(call: Call, device: Device, costs: Costs | None = None) -> tuple[
     """The sound route that the device's cost model expects to be fastest. NumPy and PyTorch take their first."""
     if not call.op.routes:
         raise OpscopeError("Your own reference needs your own kernel: pass it as route=.", field="route")
+    # Planning every route takes longer than a small run, so the choice is remembered.
+    key = call.op, device, repr(call.attrs), call.inplace, tuple((x.view, x.format) for x in call.inputs)
+    known = _chosen.get((key, costs or device.costs))
+    if known and (again := next(_applying(call, device, [known]), None)):
+        return again
     routes = sorted(_sound_routes(call.op, device), key=lambda route: route.is_fallback)
     if not (first := next(_applying(call, device, routes), None)):
         raise _refusal(call, device, routes)
@@ -52,19 +55,14 @@ def auto_route(call: Call, device: Device, costs: Costs | None = None) -> tuple[
     rivals = [one for one in routes[routes.index(route) + 1 :] if not one.is_fallback]
     if not (rivals and isinstance(plan, Plan)) or sum(step.work for step in plan.passes) <= _LEAST_WORK:
         return first
-    costs = costs or device.costs or costs_of(device)
-    # Planning every route takes longer than a small run.
-    key = call.op, device, costs, repr(call.attrs), call.inplace, tuple((x.view, x.format) for x in call.inputs)
-    if (known := _chosen.get(key)) is route:
+    if len(found := [first, *_applying(call, device, rivals)]) == 1:
         return first
-    if known and (again := next(_applying(call, device, [known]), None)):
-        return again
-    found = [first, *_applying(call, device, rivals)]
+    costs = costs or costs_of(device)
     seconds = [costs.seconds(program) for _, program in found if isinstance(program, Plan)]
-    best = next(one for one, own in zip(found, seconds, strict=True) if own <= _TIE * min(seconds))
+    best = found[seconds.index(min(seconds))]
     if len(_chosen) >= _MOST_REMEMBERED:
         _chosen.clear()
-    _chosen[key] = best[0]
+    _chosen[key, costs] = best[0]
     return best
 
 

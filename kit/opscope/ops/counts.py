@@ -32,7 +32,7 @@ def accesses(kind: str, elements: float, *, run: int = 1, along: int = 1, beside
 def tree(lanes: int, words: int, arithmetic: float) -> Counts:
     """Merging the values of so many threads through shared memory."""
     levels = math.log2(lanes)
-    moved = counted(loads=2 * levels, stores=levels, words=3 * words * levels)
+    moved = counted(loads=2 * levels, stores=levels, words=3 * words * levels, addresses=3 * words * levels)
     return moved + counted(turns=levels, arithmetic=arithmetic * levels, barriers=levels and levels + 1)
 
 

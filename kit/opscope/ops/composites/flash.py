@@ -10,7 +10,7 @@ from ..attributes import Attribute
 from ..counts import Counts, accesses, counted
 from ..op import Call, Op, Route, Spec, operands
 from ..route import check_loops
-from ..shader import Scratch, dispatch, groups, per_element, words_of
+from ..shader import RUN, Scratch, dispatch, groups, per_element, words_of
 
 # A head's values are all kept in registers.
 _LARGEST_HEAD = 256
@@ -69,7 +69,8 @@ def _plan(is_split: bool, call: Call, device: Device) -> Plan:
         outputs * tiles if is_split else batch * heads * tiles,
         tensors=tensors if is_split else tensors | {"y": y},
         walks=walks,
-        steps=groups(keys, parts) * rows * (size + width),
+        # No load of a key waits for another, so a run of them counts as one step.
+        steps=groups(keys, parts) * rows * groups(size + width, RUN),
         work=outputs * keys * (size + width),
         busy=None if is_split else groups(queries, rows),
         counts=_counts(is_split, groups(keys, parts), rows, size + width),

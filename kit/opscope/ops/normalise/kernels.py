@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 from ...devices import Device, Pass, Plan
-from ...tensors import fuse
+from ...tensors import View, fuse
 from ..counts import Counts, accesses, counted, divisions_in, stride_of, tree
 from ..op import Call, Need, Operand, Route
 from ..reduce.rows import Rows
@@ -21,6 +21,7 @@ from ..shader import RUN, Scratch, dispatch, groups
 _THREADS = 64
 _SPLIT_FROM = 4096
 _ENOUGH_THREADS = 256
+_ONE_READ = ("runs", "online")
 _PHASE_OPERATIONS, _FINISH_OPERATIONS = 60, 200
 _LONG = Need(f"rows of at least {_SPLIT_FROM:,} elements", lambda call, _: call.term_count >= _SPLIT_FROM)
 
@@ -34,6 +35,42 @@ class RowJob:
     each_row: Mapping[str, Operand] = field(default_factory=dict)
     uniforms: Mapping[str, int] = field(default_factory=dict)
     context: Mapping[str, object] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=64)
+def _counts(
+    x: View,
+    rows: Rows,
+    inputs: int,
+    phases: int,
+    operations: tuple[int, int],
+    method: str,
+    stage: str,
+    lanes: int,
+    parts: int,
+) -> Counts:
+    """Of a thread that reads its share of a row once for each phase, and then each of the `inputs` to normalise it."""
+    row, own, run = x.take(rows.reduced), groups(rows.terms, parts * lanes), RUN if method == "runs" else 1
+    steps = {"along": stride_of(row) * lanes, "beside": stride_of(row if lanes > 1 else x.take(rows.kept))}
+
+    def sweep(kind: str) -> Counts:
+        moved = accesses(kind, own - own % run, run=run, **steps) + accesses(kind, own % run, **steps)
+        return moved + counted(divisions=own * divisions_in(row), addresses=own)
+
+    turns, merge = own // run + own % run, operations[1] if method in _ONE_READ else 4
+    counts = counted(arithmetic=operations[0] * own * (1 + (stage == "normalise")))
+    for _ in range(phases):
+        counts += tree(lanes, 4, merge) + counted(barriers=3 * (lanes > 1), arithmetic=_PHASE_OPERATIONS)
+        if stage == "combine and normalise":
+            merges = groups(parts, lanes)
+            counts += accesses("loads", 4 * merges, run=4) + counted(turns=merges, arithmetic=merge * merges)
+        else:
+            counts += sweep("loads") + counted(turns=turns, arithmetic=merge * turns)
+    if stage == "partial statistics":
+        return counts
+    for _ in range(inputs):
+        counts += sweep("loads")
+    return counts + sweep("stores") + counted(turns=turns, arithmetic=_FINISH_OPERATIONS)
 
 
 @dataclass(frozen=True)
@@ -63,6 +100,7 @@ class RowKernels:
             workgroups = groups(rows.outputs * parts, threads)
         check_loops(4 * steps, device)
         tensors = {name: t.seen_as(t.view.take(rows.kept)) for name, t in job.whole.items()} | dict(job.each_row)
+        phases = 1 if method in _ONE_READ or not job.context.get("centred", True) else 2
 
         def step(stage: str) -> Pass:
             return dispatch(
@@ -79,7 +117,7 @@ class RowKernels:
                 steps=3 * groups(rows.terms, parts * lanes),
                 work=3 * rows.outputs * rows.terms,
                 busy=rows.outputs * parts * lanes,
-                counts=self._counts(job, method, stage, lanes, parts),
+                counts=_counts(x.view, rows, len(job.whole) - 1, phases, self.operations, method, stage, lanes, parts),
                 statistics=self.statistics,
                 method=method,
                 lanes=lanes,
@@ -90,29 +128,6 @@ class RowKernels:
 
         passes = (step("partial statistics"), step("combine and normalise")) if split else (step("normalise"),)
         return Plan(passes, steps + groups(parts, lanes) + 2 * lanes.bit_length())
-
-    def _counts(self, job: RowJob, method: str, stage: str, lanes: int, parts: int) -> Counts:
-        x, own = job.whole["x"].view, groups(job.rows.terms, parts * lanes)
-        row, run, is_online = x.take(job.rows.reduced), RUN if method == "runs" else 1, method in ("runs", "online")
-        steps = {"along": stride_of(row) * lanes, "beside": stride_of(row if lanes > 1 else x.take(job.rows.kept))}
-
-        def sweep(kind: str) -> Counts:
-            moved = accesses(kind, own - own % run, run=run, **steps) + accesses(kind, own % run, **steps)
-            return moved + counted(divisions=own * divisions_in(row), addresses=own)
-
-        turns, merge, counts = own // run + own % run, self.operations[1] if is_online else 4, counted()
-        for _ in range(1 if is_online or not job.context.get("centred", True) else 2):
-            counts += tree(lanes, 4, merge) + counted(barriers=lanes > 1, arithmetic=_PHASE_OPERATIONS)
-            if stage == "combine and normalise":
-                merges = groups(parts, lanes)
-                counts += accesses("loads", 4 * merges, run=4) + counted(turns=merges, arithmetic=merge * merges)
-            else:
-                counts += sweep("loads") + counted(turns=turns, arithmetic=merge * turns)
-        counts += counted(arithmetic=self.operations[0] * own * (1 + (stage == "normalise")))
-        if stage == "partial statistics":
-            return counts
-        inputs = sum((sweep("loads") for _ in range(len(job.whole) - 1)), counted())
-        return counts + inputs + sweep("stores") + counted(turns=turns, arithmetic=_FINISH_OPERATIONS)
 
     def _has_runs(self, call: Call, _: Device) -> bool:
         job = self.job(call)

@@ -153,7 +153,7 @@ class _Job:
         return (
             accesses("loads", own * width, run=run * width, along=along * tiling.lanes, beside=beside)
             + accesses("stores", width, beside=width)
-            + counted(addresses=own * (not tiling.vector) + width)
+            + counted(addresses=own / run + width, arithmetic=6 * turns)
             + tree(tiling.lanes, 1, merge)
             + counted(turns=turns + width - 1, arithmetic=width * (merge * own + width + 30 * self.reduction.averages))
             + counted(divisions=(not combining) * own * divisions_in(reduced) + divisions_in(kept) + 4 * (width > 1))

@@ -20,7 +20,12 @@ fn quick_growth(x: T) -> Growth {
 }
 fn plus_exp(addend: T, growth: Growth) -> T { return fma(power_of(growth), growth.m, opaque(power_of(growth) + addend)); }
 
-fn quick_div(a: T, b: T) -> Quick { return Quick(a / b, is_moderate(a, 0x1p60f) & is_between(magnitude(b), 0x1p-60f, 0x1p60f)); }
+// A driver that flushes gives zero, infinity or NaN for a subnormal on either side.
+fn quick_div(a: T, b: T) -> Quick {
+  let quotient = opaque(a / b);
+  let is_normal = (bitcast<u32>(quotient) << 1u) - 0x02000000u < 0xfc000000u;
+  return Quick(quotient, is_normal | ((bitcast<u32>(a) | bitcast<u32>(quotient)) << 1u == 0u));
+}
 
 fn quick_exp(x: T) -> Quick {
   let growth = quick_growth(x);
