@@ -34,7 +34,7 @@ def test_every_route_on_random_options(adapter, seed):
     options |= {"dtype": ("float32", "float16", "bfloat16")[seed // 3 % 3], "layout": ("sliced", None)[seed % 7 > 0]}
     inputs = *heads(queries, keys, count=(4, 2), std=2), masks[seed % 3], None, None, lengths
     found = by_every_route("attention", *inputs, device=adapter, **options)
-    assert [route.name for route, result in found if result] == ["split_keys", "flash", "unfused"]
+    assert [route.name for route, result in found if result] == ["flash", "split_keys", "unfused"]
 
 
 @pytest.mark.thorough
@@ -43,7 +43,7 @@ def test_flash_with_many_queries_a_thread(adapter):
 
 
 def test_auto_splits_the_keys_only_for_decoding(adapter):
-    routes = [opscope.run("attention", *heads(queries, 300), device=adapter).route for queries in (1, 16)]
+    routes = [opscope.run("attention", *heads(queries, 2000), device=adapter).route for queries in (1, 16)]
     assert routes == ["split_keys", "flash"]
 
 

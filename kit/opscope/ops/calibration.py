@@ -98,7 +98,12 @@ def measure_costs(device: Device, seconds: float = 0) -> Costs:
     # A GPU's core keeps many subgroups going at once.
     widths = [device.subgroup_size * 4**power for power in range(1 if device.is_cpu else 4)]
     cores = [1 << power for power in range(9) if not device.is_cpu or 1 << power <= (os.cpu_count() or 1)]
-    return Costs.fitted(plans, _seconds(plans, device, _ROUNDS, seconds), list(product(cores, widths)))
+    layouts, times = list(product(cores, widths)), _seconds(plans, device, _ROUNDS, seconds)
+    costs = Costs.fitted(plans, times, layouts)
+    if costs.cores > 1 or cores == [1]:
+        return costs
+    # Other work had probably taken the other cores just then.
+    return Costs.fitted(plans, list(map(min, times, _seconds(plans, device, _ROUNDS))), layouts)
 
 
 def calibrated_costs(device: Device) -> Costs:

@@ -26,10 +26,10 @@ def _window(attrs: Mapping[str, Any], tokens: int) -> dict[str, int]:
 
 def _counts(is_split: bool, keys: int, rows: int, values: int) -> Counts:
     """Of a thread that takes so many keys for each of its `rows`. `values` is a key's and a value's size together."""
-    shared = accesses("loads", keys * values, run=4 if is_split else 1, beside=keys * values * is_split)
+    shared = accesses("loads", keys * values, run=4, beside=keys * values if is_split else 1)
     own = accesses("loads", rows * values / 2, run=4, beside=values) + accesses("stores", rows * values / 2, run=4)
     arithmetic = keys * rows * (2 * values + 60)
-    return shared + own + counted(turns=keys / _BLOCK, arithmetic=arithmetic, addresses=2 * keys * values)
+    return shared + own + counted(turns=keys / _BLOCK, arithmetic=arithmetic, addresses=keys * values)
 
 
 def _plan(is_split: bool, call: Call, device: Device) -> Plan:

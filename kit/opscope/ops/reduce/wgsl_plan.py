@@ -26,6 +26,7 @@ _TERMS_A_THREAD = 64
 _ENOUGH_THREADS = 512
 _STEPS_A_THREAD = 32
 _MAX_BLOCKS = 8192
+_LOOP_OPERATIONS = 6
 # The other accumulators take about 30.
 _MERGE_OPERATIONS = {"plain": 1, "select": 5}
 
@@ -143,7 +144,9 @@ class _Job:
             lanes = min(self.subgroup_size, tiling.lanes)
             rows = groups(tiling.outputs * lanes, tiling.lanes)
             own, shuffles = min(rows, kept.size) * groups(terms, lanes), rows * math.log2(lanes)
-            merges = counted(turns=own + shuffles, arithmetic=merge * (own + shuffles), shuffles=shuffles)
+            merges = counted(
+                turns=own + shuffles, arithmetic=(merge + _LOOP_OPERATIONS) * (own + shuffles), shuffles=shuffles
+            )
             return merges + accesses("loads", own) + accesses("stores", rows) + counted(addresses=own)
         along, beside = (kept.size, 1) if combining else (stride_of(reduced), stride_of(kept))
         own, beside = groups(terms, tiling.lanes), beside * width if tiling.outputs > 1 else along
@@ -153,7 +156,7 @@ class _Job:
         return (
             accesses("loads", own * width, run=run * width, along=along * tiling.lanes, beside=beside)
             + accesses("stores", width, beside=width)
-            + counted(addresses=own / run + width, arithmetic=6 * turns)
+            + counted(addresses=own / run + width, arithmetic=_LOOP_OPERATIONS * turns)
             + tree(tiling.lanes, 1, merge)
             + counted(turns=turns + width - 1, arithmetic=width * (merge * own + width + 30 * self.reduction.averages))
             + counted(divisions=(not combining) * own * divisions_in(reduced) + divisions_in(kept) + 4 * (width > 1))
