@@ -45,25 +45,29 @@ def auto_route(call: Call, device: Device, costs: Costs | None = None) -> tuple[
         raise OpscopeError("Your own reference needs your own kernel: pass it as route=.", field="route")
     # Planning every route takes longer than a small run, so the choice is remembered.
     key = call.op, device, repr(call.attrs), call.inplace, tuple((x.view, x.format) for x in call.inputs)
-    known = _chosen.get((key, costs or device.costs))
-    if known and (again := next(_applying(call, device, [known]), None)):
-        return again
+    if known := _chosen.get((key, costs or device.costs)):
+        with suppress(UnsupportedError):  # A few plans depend on the inputs' values too.
+            return known, known.built(call, device)
     routes = sorted(_sound_routes(call.op, device), key=lambda route: route.is_fallback)
     if not (first := next(_applying(call, device, routes), None)):
         raise _refusal(call, device, routes)
     route, plan = first
     rivals = [one for one in routes[routes.index(route) + 1 :] if not one.is_fallback]
-    if not (rivals and isinstance(plan, Plan)) or sum(step.work for step in plan.passes) <= _LEAST_WORK:
+    if not (rivals and isinstance(plan, Plan)):
         return first
-    if len(found := [first, *_applying(call, device, rivals)]) == 1:
-        return first
-    costs = costs or costs_of(device)
-    seconds = [costs.seconds(program) for _, program in found if isinstance(program, Plan)]
-    best = found[seconds.index(min(seconds))]
+    is_tiny = sum(step.work for step in plan.passes) <= _LEAST_WORK
+    best = first if is_tiny else _fastest([first, *_applying(call, device, rivals)], device, costs)
     if len(_chosen) >= _MOST_REMEMBERED:
         _chosen.clear()
-    _chosen[key, costs] = best[0]
+    _chosen[key, costs or device.costs] = best[0]
     return best
+
+
+def _fastest(found: list[tuple[Route, Program]], device: Device, costs: Costs | None) -> tuple[Route, Program]:
+    if len(found) == 1:
+        return found[0]
+    seconds = [(costs or costs_of(device)).seconds(plan) for _, plan in found if isinstance(plan, Plan)]
+    return found[seconds.index(min(seconds))]
 
 
 def _refusal(call: Call, device: Device, routes: list[Route]) -> UnsupportedError:

@@ -177,6 +177,10 @@ class Route:
         for need in self.needs:
             if not need.holds(call, device):
                 raise UnsupportedError(f"needs {need.text}")
+        return self.built(call, device)
+
+    def built(self, call: Call, device: Device) -> Program:
+        """The program, for a call that is known to meet the needs."""
         program = self.build(call, device)
         if isinstance(program, Plan):
             device.check_fits(program)

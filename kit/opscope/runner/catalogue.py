@@ -6,7 +6,6 @@ from ..devices import Device, all_devices, tuning_store
 from ..devices.costs import Costs
 from ..errors import UnsupportedError
 from ..ops import OPS, Call, Route
-from ..ops.calibration import calibrated_costs
 from ..ops.calls import make_call
 from ..ops.choice import auto_route, device_for, named_route
 from .frames import DataFrame, data_frame
@@ -62,9 +61,10 @@ def route_rows(call: Call, device: Device, named: Any = "auto") -> list[dict[str
 
 
 def _tuning_note(call: Call, device: Device, chosen: Route) -> str:
-    if not Costs.of_numbers(tuning_store.load(device.description)):
+    default = Costs.of_numbers(tuning_store.load_calibration(device.description))
+    if not (default and Costs.of_numbers(tuning_store.load(device.description))):
         return ""
-    usual = auto_route(call, device, calibrated_costs(device))[0]
+    usual = auto_route(call, device, default)[0]
     return "" if usual is chosen else f"; chosen by the tuned costs, in place of {usual.name}"
 
 
