@@ -1,8 +1,6 @@
-"""The Explorer: its controls as traits, and the loop that turns each change into a picture."""
+"""The Explorer: its controls as traits, and how a change of one moves the others."""
 
 import sys
-import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import fields, replace
@@ -11,23 +9,16 @@ from typing import Any
 import traitlets as t
 
 from opscope import Case, OpscopeError, Result, fixture, views
-from opscope.views.browser import device_options, is_browser, with_findings
-from opscope.views.controls import Controls, dtype_name, tolerance_from_json, tolerance_to_json
+from opscope.views.controls import Controls, dtype_name, tolerance_to_json
 from opscope.views.heatmap import Display
-from opscope.views.inspector import follows
 from opscope.views.session import Session
 
-from .assets import joined, script
-from .browser import connect
-from .line_search import LineSearch
+from .assets import script
 from .ordered import OrderedWidget
-from .worker import Stopped, Worker
+from .updates import Updates
 
 _RUN = [field.name for field in fields(Controls)]
 _DISPLAY = [field.name for field in fields(Display) if field.name not in ("room", "in_pinned")]
-_PROGRESS_SECONDS = 0.15
-# A picture's head start for each cell. Python's I/O thread, the server and the page all need the processor.
-_HEAD_START_SECONDS = 3e-7
 
 
 def _synced(trait: Any, **more: Any) -> Any:
@@ -103,20 +94,11 @@ class Explorer(OrderedWidget):
         if source is None and "op" in controls and "example" not in controls:
             with suppress(OpscopeError):  # A call, or a misspelt name, is met when the keywords are set.
                 session.start = session.open_sample(controls["op"], session.start.device)
-        self._worker = Worker("google.colab" not in sys.modules if background is None else background)
-        self._settled: tuple[Controls, Case, Any] | None = None
-        # ipywidgets loses updates when two threads set traits at once.
-        self._traits_lock = threading.RLock()
+        threaded = "google.colab" not in sys.modules if background is None else background
+        self._updates = Updates(self, session, threaded=threaded)
         self._serving_page = False
         self._listening = False
-        self._is_cancelled = False
         self._seen = session.example_controls = session.start
-        self._shown_at = 0.0
-        self._pictures = 0
-        # "open", "profile" or "map": what has been asked of the Speed tab, and not yet begun.
-        self._speed_asked = ""
-        self._speed_problem = ""
-        self._search = LineSearch()
         start = {_trait(name): value for name, value in vars(session.start).items()}
         super().__init__(**start, example=session.example, window=None, _options=session.options())
         self._choose_tab()
@@ -169,15 +151,15 @@ class Explorer(OrderedWidget):
         return self._code
 
     def _finish(self) -> None:
-        if not self._worker.wait():
+        if not self._updates.worker.wait():
             raise OpscopeError(
                 "The Explorer is waiting for the browser, which the kernel cannot hear while this cell runs. "
                 "Read it in a later cell, or with `await with_browser(lambda _: explorer.result)`."
             )
 
     def close(self) -> None:
-        if hasattr(self, "_worker"):
-            self._worker.stop()
+        if hasattr(self, "_updates"):
+            self._updates.worker.stop()
         super().close()
 
     def __repr__(self) -> str:
@@ -196,17 +178,12 @@ class Explorer(OrderedWidget):
         return (self.tab == "speed" and self.profile) or self.result
 
     def _handle_msg(self, message: Any) -> None:
-        with self._traits_lock:
+        with self._updates.lock:
             self._serving_page = True
             try:
                 super()._handle_msg(message)
             finally:
                 self._serving_page = False
-
-    def _publish(self, **traits: Any) -> None:
-        with self._traits_lock, self.hold_sync():
-            for name, value in traits.items():
-                setattr(self, name, value)
 
     def open_case(self, case: Case, device: str, route: Any = "auto") -> None:
         """Shows another case in place of this one."""
@@ -232,7 +209,7 @@ class Explorer(OrderedWidget):
     def _quietly(self) -> Iterator[None]:
         self._listening = False
         try:
-            with self._traits_lock, self.hold_sync():
+            with self._updates.lock, self.hold_sync():
                 yield
         finally:
             self._listening = True
@@ -258,7 +235,8 @@ class Explorer(OrderedWidget):
         if not self._listening:
             return
         if change["name"] == "tab":
-            self._speed_asked = self._speed_asked.removeprefix("open") or ("open" if self.tab == "speed" else "")
+            asked = self._updates.speed_asked.removeprefix("open")
+            self._updates.speed_asked = asked or ("open" if self.tab == "speed" else "")
         if change["name"] == "node" or (change["name"] == "finding" and self.node is not None):
             with self._quietly():  # Another tensor is on the stage now. A finding's cells are the result's.
                 self.output, self.axes, self.slices, self.window, self.cell = None, [], {}, None, None
@@ -271,10 +249,10 @@ class Explorer(OrderedWidget):
             try:
                 self._load(session.open_example(self.example, self.device), touched)
             except OpscopeError as problem:
-                self._settled = None
+                self._updates.run_next_time()
                 with self._quietly():
                     self.example = session.example_of(now)
-                self._publish(_problem={"field": problem.field, "message": str(problem)})
+                self._updates.publish(_problem={"field": problem.field, "message": str(problem)})
                 return
         elif "op" in touched:
             with suppress(OpscopeError):  # The run will say what is wrong with it.
@@ -295,18 +273,17 @@ class Explorer(OrderedWidget):
 
     def _act(self, message: Mapping[str, Any]) -> None:
         if message["do"] == "cancel":
-            self._is_cancelled = True
-            self._worker.stop()
+            self._updates.cancel()
         elif message["do"] == "run":
-            self._settled = None
+            self._updates.run_next_time()
             self._schedule()
         elif message["do"] in ("profile", "map"):
-            self._speed_asked = message["do"]
+            self._updates.speed_asked = message["do"]
             self._schedule()
         elif message["do"] == "edit":
             self._run_edit(message["texts"])
         elif message["do"] == "locate":
-            self._search = LineSearch(self._session.result)
+            self._updates.locate_next_time()
             self._schedule()
         elif message["do"] == "worst" and self._session.canvas:
             view = "ratio" if self.view == "input" else self.view
@@ -319,7 +296,7 @@ class Explorer(OrderedWidget):
         try:
             name = self._session.own.edit(texts, self._session.op)
         except OpscopeError as problem:
-            self._publish(_problem={"field": "route", "message": str(problem)})
+            self._updates.publish(_problem={"field": "route", "message": str(problem)})
             return
         if name == self.route:
             self._schedule(stop_current=True)
@@ -327,128 +304,11 @@ class Explorer(OrderedWidget):
             self.route = name
 
     def _schedule(self, stop_current: bool = False) -> None:
-        request = self._controls(), self._session.op, self._session.base, self._display()
         self._session.pin(self.pinned)
-        self._worker.submit(lambda: self._update(*request), stop_current=stop_current)
+        self._updates.submit(self._controls(), self._display(), stop_current=stop_current)
         # A change from code returns with its result; one from the page leaves the kernel free.
         if not self._serving_page:
-            self._worker.wait()
-
-    def _watch(self, stage: str, fraction: float) -> None:
-        self._worker.checkpoint()
-        if time.monotonic() - self._shown_at > _PROGRESS_SECONDS:
-            self._shown_at = time.monotonic()
-            self._publish(_progress={"stage": stage, "fraction": fraction})
-
-    def _update(self, controls: Controls, op: Any, base: Case, display: Display) -> None:
-        """A result comes on screen whole, in one message, or not at all."""
-        self._shown_at, self._is_cancelled = time.monotonic(), False
-        session, request = self._session, (controls, base, self._session.own.get(controls.route))
-
-        def keep_last_result(field: str, message: str) -> None:
-            session.discard_unshown()
-            self._publish(_problem={"field": field, "message": message})
-            self._settled = request
-
-        try:
-            with views.watching(self._watch):
-                if request != self._settled:
-                    self._settled = None
-                    try:
-                        self._run(controls, op, base, display.view)
-                    except OpscopeError as problem:
-                        keep_last_result(problem.field or "run", str(problem))
-                if not self._worker.has_waiting:
-                    self._publish_screen(session.screen(display), self._problem if self._settled else {})
-                    self._settled = request
-                if not self._worker.has_waiting:
-                    self._publish_routes(controls, display)
-                    self._publish_search(controls, display)
-                    self._publish_speed(display)
-                    with_findings(session.result)
-                    self._publish_follows(display)
-        except Stopped:
-            if self._settled is None and (self._is_cancelled or not self._worker.has_waiting):
-                keep_last_result("run", "Cancelled. The last result stays.")
-                if self._is_cancelled and not self._worker.has_waiting:  # Its tab may not have been drawn yet.
-                    self._worker.submit(lambda: self._update(controls, op, base, display), stop_current=False)
-        except Exception as problem:  # On a thread, nobody else would ever see it.
-            keep_last_result("run", f"{type(problem).__name__}: {problem}")
-            with suppress(Exception):  # It may be what has just failed.
-                self._publish_routes(controls, display)
-        finally:
-            self._publish(_progress={})
-
-    def _publish_routes(self, controls: Controls, display: Display) -> None:
-        """These do not wait for a result: a kernel that fails is still on offer, and has a source to mend."""
-        self._publish(_routes=self._session.routes(controls))
-        self._publish_source(controls, display)
-
-    def _publish_source(self, controls: Controls, display: Display) -> None:
-        if display.tab == "source":
-            problem = self._problem["message"] if self._problem.get("field") == "route" else ""
-            source = self._search.added_to(self._session.source(controls, problem), self._session.result)
-            # The editor is several times the size of the other scripts, so it waits until it is needed.
-            self._publish(_source=source, _codemirror=self._codemirror or joined("codemirror.min.js"))
-
-    def _publish_search(self, controls: Controls, display: Display) -> None:
-        if self._search.is_due(self._session.result):
-            self._search.run()
-            self._publish_source(controls, display)
-
-    def _publish_follows(self, display: Display) -> None:
-        """This reruns the kernel many times, so it comes last, a row at a time, and gives way to the next request."""
-
-        def watch(_: str, __: float) -> None:
-            if self._worker.has_waiting:
-                raise Stopped
-            self._watch("Finding what the cell follows", 0)
-
-        canvas = self._session.canvas_of_cell(display)
-        try:
-            with views.watching(watch):
-                for rows in follows(canvas, display) if canvas and display.tab == "cell" else ():
-                    self._publish(_follows={"rows": rows})
-        except Stopped:
-            return
-        self._publish(_follows=self._follows | {"done": True})
-
-    def _shows_speed(self, display: Display) -> bool:
-        return display.tab == "speed"
-
-    def _publish_speed(self, display: Display) -> None:
-        """Measures only what was asked for. After any other change, the last profile stays and is marked as stale."""
-        if not self._shows_speed(display):
-            return
-        session, asked, self._speed_asked = self._session, self._speed_asked, ""
-        if asked and not (asked == "open" and session.profile):
-            self._publish(_speed=session.speed() | {"busy": True})
-            self._speed_problem = ""
-            try:
-                session.measure(with_map=asked == "map")
-            except Stopped:
-                self._speed_problem = "Cancelled."
-            except Exception as problem:  # A user's kernel may raise anything.
-                self._speed_problem = f"{type(problem).__name__}: {problem}".removeprefix("OpscopeError: ")
-        self._publish(_speed=session.speed() | {"problem": self._speed_problem})
-
-    def _publish_screen(self, parts: dict[str, Any], problem: dict[str, Any]) -> None:
-        """What hovering needs is four times the size of the colours, so it follows them."""
-        if not parts:
-            return
-        maps = parts["picture"]["maps"]
-        readouts = [{key: drawn.pop(key, b"") for key in ("values", "cells")} for drawn in maps]
-        parts["picture"]["number"] = self._pictures = self._pictures + 1
-        self._publish(**{f"_{name}": part for name, part in parts.items()}, _problem=problem, _follows={})
-        time.sleep(_HEAD_START_SECONDS * sum(len(drawn.get("levels", b"")) for drawn in maps))
-        self._publish(_readouts={"maps": readouts, "number": self._pictures})
-
-    def _run(self, controls: Controls, op: Any, base: Case, view: str) -> None:
-        if is_browser(controls.device):
-            connect()
-            with self._traits_lock:
-                self._options = self._options | {"devices": device_options()}
-        self._session.run(replace(controls, tolerance=tolerance_from_json(controls.tolerance)), op, base, view)
+            self._updates.worker.wait()
 
 
 def _trait(control: str) -> str:
@@ -473,11 +333,9 @@ class RouteProfiler(Explorer):
         routes = routes if isinstance(routes, list | tuple) else [routes]
         self._session.also_time(routes)
         with self._quietly():
-            self.tab, self._speed_asked = "speed", "profile" if routes else "open"
+            self.tab, self._updates.speed_asked = "speed", "profile" if routes else "open"
+        self._updates.always_shows_speed = True
         self._schedule()
-
-    def _shows_speed(self, display: Display) -> bool:
-        return True
 
     def _still(self) -> Any:
         return self.profile or self.result

@@ -146,7 +146,7 @@ def _name_dots(axes: Any, names: Sequence[str], spots: Sequence[tuple[float, flo
             label = _write(axes, short, spot, (10 * side, 9 * lines * up), gid=f"route:{rank}")
             box = label.get_window_extent()
             if axes.bbox.count_contains(box.corners()) == 4 and not box.count_overlaps(taken):
-                taken.append(box)
+                taken.append(box.padded(3, 0))
                 _write(axes, "", spot, label.xyann, arrowprops={"arrowstyle": "-", "color": MUTED, "linewidth": 0.4})
                 break
             label.remove()

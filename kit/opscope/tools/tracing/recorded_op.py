@@ -13,6 +13,7 @@ from ...judging.verdict import compare_arrays
 from ...ops import OPS, Route
 from ...ops.calls import make_call
 from ...ops.run import Run, run_route
+from ...ops.user_functions.kernel import as_route
 from ...runner.request import make_case
 from ...runner.result import Result
 from ...tensors import Array, Case, as_array, format_of
@@ -62,7 +63,9 @@ class RecordedOp:
         case = Case(
             reference, tuple(self.call.inputs), name=name, notes=tuple(notes), library=f"torch:{self.first.device}"
         )
-        run = run_route(make_call(*make_case(case)), PYTHON, kernel)
+        op, case = make_case(case)
+        route = replace(as_route(kernel), summary="the op as the model called it")
+        run = run_route(make_call(replace(op, summary="Its reference is the same op in float64."), case), PYTHON, route)
         pairs = zip(self.outputs.values(), run.outputs, strict=True)
         recorded = tuple(as_array(y).astype(again.dtype, order="C") for y, again in pairs)
         # PyTorch's own ops are spared the repeated runs.
