@@ -20,11 +20,11 @@ from ..tensors import FLOAT32, Case, Shape
 from .op import Call, Spec, as_tuple
 from .registry import OPS
 
-# The trials grow until a plain one takes this many times as long as an empty one, so that their work shows.
-_TIMES_IDLE = 5
+# The trials grow until a plain one takes this many times as long as an empty one, or this much longer.
+_TIMES_IDLE, _ENOUGH_SECONDS = 5, 0.002
 _ROUNDS = 7
 _STAGE = "Calibrating the device"
-_SIZES = [1 << power for power in range(15, 22)]
+_SIZES = [1 << power for power in range(15, 21)]
 
 
 def call_of_shapes(name: str, *shapes: Shape, **attrs: Any) -> Call:
@@ -89,7 +89,7 @@ def measure_costs(device: Device, seconds: float = 0) -> Costs:
     def work_shows(size: int) -> bool:
         plans = [_on_scratch("scalar", call_of_shapes("neg", (one,)), device) for one in (32, size)]
         idle, busy = _seconds(plans, device, 3)
-        return busy >= _TIMES_IDLE * idle
+        return busy >= min(_TIMES_IDLE * idle, idle + _ENOUGH_SECONDS)
 
     plans = []
     for route, call in _trials(next(filter(work_shows, _SIZES[:-1]), _SIZES[-1])):
