@@ -227,7 +227,7 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
         if _overweights_early(probe, size):
             early = f"the early {places.noun(rank, axis, plural=True)} of `{name}`"
             yield "missing_rescale", f"{early} count for too much, and the last ones as they should"
-        if _needs_maximum_first(suspect, position, axis):
+        if suspect.beyond.sum() >= 4 and _needs_maximum_first(suspect, position, axis):
             yield (
                 "missing_rescale",
                 f"the output is right only if the first {places.noun(rank, axis)} of `{name}` holds the maximum",

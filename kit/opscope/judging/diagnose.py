@@ -135,6 +135,8 @@ def _too_noisy(suspect: Suspect, excuses: Excuses) -> Finding | None:
     if excuses.rounds_a_sum_often:
         story = f"the reference is one long sum, and the errors are those of several roundings to {suspect.format}"
         return Finding("low_precision_accumulator", True, story, "Keep the running sum in float32.")
+    if excuses.is_no_narrow_step:
+        return _unexplained(suspect, "the error stays when the inputs move, and the kernel's steps lose far less")
     if not excuses.is_above_noise(refined=False):
         return None
     return next((one for one in _tried(suspect, catalogue.too_much_noise(suspect, excuses)) if one.gain), None)

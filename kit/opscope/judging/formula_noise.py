@@ -13,7 +13,7 @@ from ..ops.operations import Operation
 from ..tensors import FLOAT64, Array, Format
 from .sensitivity import Sensitivity, uniform
 
-_RUNS = 16
+_RUNS, _RUNS_FOR_JUMPS = 16, 96
 # A step that a reference repeats more often than this is a long sum, which must not be kept in a narrow dtype.
 _SHORT_LOOP = 32
 _LEAST_MASK = 8000
@@ -62,7 +62,7 @@ class FormulaNoise:
                     formats[one.site] = of.call.specs[of.wide[0]].format
         return formats
 
-    def _runs(self, inputs_too: list[int]) -> Iterator[list[Array]]:
+    def _runs(self, inputs_too: list[int], runs: int = _RUNS) -> Iterator[list[Array]]:
         of, count = self._of, 0
 
         def watch(operation: Operation) -> None:
@@ -79,8 +79,8 @@ class FormulaNoise:
                 shape = (*y.shape[:-1], 1) if run % 2 and y.ndim else y.shape
                 y += (uniform(shape, count) * 1.5 * step * inexact).astype(y.dtype)
 
-        for run in range(_RUNS):
-            progress.report("Measuring the noise of each step", run / _RUNS)
+        for run in range(runs):
+            progress.report("Measuring the noise of each step", run / runs)
             inputs = of.nudged(inputs_too, max(1.4 * of.unit.unit_roundoff, 2.0**-52), 10 + run, by_format=True)
             if moves := of.moves(inputs, watch if self._formats else None):
                 yield moves
@@ -93,6 +93,23 @@ class FormulaNoise:
                 sizes[index], peaks[index] = hypot(sizes[index], move), np.maximum(peaks[index], np.abs(move))
         # A jump is as large as it was seen to be, however seldom that was.
         return [np.maximum(3 * size / math.sqrt(_RUNS), peak) for size, peak in zip(sizes, peaks, strict=True)]
+
+    def jumps_to(self, index: int, output: Array, failing: Array) -> Array:
+        """The failing cells that jump to the output's value in some run, and stay where they are in many others.
+
+        Of thousands of cells near a threshold, some stay put in all of a few runs, so it goes on while that helps.
+        """
+        errors = output[failing] - self._of.values[index][failing]
+        hits, stays, runs = np.zeros(errors.shape, bool), np.zeros(errors.shape), 0
+        for runs, moves in enumerate(self._runs([], _RUNS_FOR_JUMPS), 1):
+            shares = moves[index][failing] / errors
+            hits, stays = hits | (np.abs(shares - 1) < 0.25), stays + (np.abs(shares) < 0.125)
+            found = hits & (stays >= 0.4 * runs)
+            if (runs >= 4 and errors.size >= 16 and not hits.any()) or (runs >= _RUNS and not 0.5 <= found.mean() < 1):
+                break
+        jumped = np.zeros(failing.shape, bool)
+        jumped[failing] = runs and found
+        return jumped
 
     @cached_property
     def of_steps_alone(self) -> list[Array]:
@@ -117,6 +134,8 @@ class FormulaNoise:
         for inputs in self._narrower_inputs():
             for index, move in enumerate(of.moves(inputs) or ()):
                 row = rms_of_rows(move, of.values[index], shortest=1) if move.ndim and is_smooth else 0
+                # Some cells that lose every digit excuse no such loss in the others.
+                row = np.minimum(row, rms_of_rows(of.values[index], of.values[index]).max(initial=0) / 40)
                 lost = np.maximum(np.abs(move), 2 * row * ((of.values[index] != 0) | (move != 0)))
                 limits[index] = np.maximum(limits[index], lost * (5 if is_smooth else 1))
         return limits

@@ -1,4 +1,4 @@
-"""An output that is just what one of the driver's own functions gives."""
+"""Errors that come from the driver's own functions."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,19 +7,22 @@ import numpy as np
 
 from ...errors import OpscopeError
 from ...finding import Finding
-from ...ops import OPS, Call
+from ...ops import OPS, Call, op_named
 from ...ops.accuracy import UNBOUNDED
 from ...ops.calls import make_call
 from ...ops.elementwise.record import Elementwise
 from ...ops.elementwise.routes import IN_FLOAT16
 from ...ops.elementwise.wgsl_accuracy import wgsl_bound
+from ...ops.operations import Operation
 from ...ops.run import run_route
-from ...tensors import Case, same_value, widen
+from ...tensors import FLOAT32, Array, Case, same_value, widen
+from ..comparison import Cells
 from ..elementwise_excuses import elementwise_excuses
 from ..noise import Noise
 from ..reference import reference_of
 from ..suspect import Suspect
 
+_MARGIN = 3
 _REMEDY = "The source of a sound route has a form that is accurate on every driver."
 
 
@@ -47,9 +50,42 @@ def _is_reproduced(suspect: Suspect, call: Call) -> bool:
     return False
 
 
+def _explain_in_formula(suspect: Suspect) -> Iterator[Finding]:
+    """The reference with the driver's functions in the place of its own shows how much a shader loses by them."""
+    used = set()
+
+    def watch(step: Operation) -> None:
+        op = op_named(step.name.replace("arc", "a").replace("power", "pow"))
+        if not (op and (bound := wgsl_bound(op)) and len(step.operands) == op.required_tensors):
+            return
+        inputs = tuple(np.asarray(x, np.float32) for x in step.operands.values())
+        call = make_call(op, Case(op.name, inputs))
+        error = run_route(call, suspect.device, "builtin").outputs[0] - reference_of(call).values[0]
+        noise = Noise(reference_of(call))
+        is_allowed = np.abs(error) <= noise.fixed(bound)
+        if (is_allowed & (np.abs(error) > noise.limit)).any():
+            used.add(op.name)
+            step.result[...] += np.where(is_allowed, error, 0).reshape(step.result.shape)
+
+    if (predicted := suspect.evaluate(suspect.inputs, watch=watch)) is None or not used:
+        return
+    lost, sample = np.abs(predicted - suspect.exact), suspect.even_sample
+    # A shader's arguments differ in their last bits, or it uses a related function, so only the level is known.
+    level = np.nanquantile(suspect.at(lost, sample) / sample.allowed, 0.9)
+
+    def covers(cells: Cells) -> Array:
+        return np.asarray(cells.error <= cells.allowed * (1 + _MARGIN * level) + _MARGIN * suspect.at(lost, cells))
+
+    if covers(suspect.sample)[suspect.wrong].all():
+        story = f"the driver's own {' and '.join(sorted(used))} would lose that much here, which WGSL allows"
+        yield Finding("builtin_accuracy", suspect.mark(covers), story, _REMEDY, permitted=True)
+
+
 def explain(suspect: Suspect) -> Iterator[Finding]:
     calls = _calls_of_builtins(suspect) if suspect.reference and not suspect.index else ()
     if not (call := next((one for one in calls if _is_reproduced(suspect, one)), None)):
+        if suspect.plan and suspect.is_beyond and suspect.call.op.is_custom and suspect.format is FLOAT32:
+            yield from _explain_in_formula(suspect)
         return
     record, is_finite = call.op.structure, np.isfinite(suspect.exact)
     for x in suspect.inputs:

@@ -196,7 +196,8 @@ def explain_pattern(suspect: Suspect) -> Iterator[Finding]:
     # Inputs that repeat make errors repeat, through no fault of a lane.
     if wrong.sum() < 4 or np.unique(suspect.exact[wrong]).size < wrong.sum() / 4:
         return
-    if repeating := places.lanes(wrong, suspect.widths):
+    # Where a row is one period long, those are just its columns, such as the edge of a filter.
+    if (repeating := places.lanes(wrong, suspect.widths)) and repeating[0] != suspect.shape[-1]:
         width, lanes = repeating
         story = f"only {plural('position', lanes.size)} {places.span(lanes)} of every {width:,} can be wrong"
         remedy = "Check what those lanes, or those components of a vector, do differently, and the barriers."

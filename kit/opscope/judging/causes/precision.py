@@ -134,7 +134,9 @@ def explain_noise(suspect: Suspect, excuses: Excuses) -> Iterator[Finding]:
             if centred and centred.relative_error() < np.fmin(level, 1) / 16:
                 story = f"large terms cancel: the error goes when the mean is taken out of `{suspect.names[i]}`"
                 yield Finding("cancellation", everywhere, story, "Subtract the mean first.", gain=np.inf)
-    if is_noise and level < 0.25 and excuses.is_noisy:
+    # A threshold that is off also hits other cells in each run, but it drops or adds whole values.
+    is_dropped = (suspect.witnesses.output == 0) | (suspect.witnesses.reference == 0)
+    if is_noise and level < 0.25 and excuses.is_noisy and not is_dropped.mean() > 0.25:
         story = (
             "the error is drawn anew when the inputs move a little, as rounding is, "
             f"but it is {level / excuses.noise.unit.unit_roundoff:,.0f} roundings of {excuses.noise.unit} in size"

@@ -66,7 +66,11 @@ def explain_zeros(suspect: Suspect) -> Iterator[Finding]:
 def _experiments(suspect: Suspect) -> Iterator[tuple[list[int], Array]]:
     """The inputs to shrink, and the cells that this should mend."""
     lost = suspect.beyond & looks_overflowed(suspect.output) & np.isfinite(suspect.exact)
-    if suspect.reruns.movable and lost.sum() > 0.1 * suspect.beyond.sum():
+    # Zeros alone may be those of a threshold. Other cells are then lost once the inputs have moved.
+    seen = suspect.at(lost, suspect.sample)
+    stays = (np.mean(cells.fails[seen] & (cells.output[seen] == 0)) > 0.7 for cells in suspect.reruns.moved(2))
+    is_clear = lost.sum() > 0.1 * suspect.beyond.sum() and (suspect.output[lost].any() or all(stays))
+    if suspect.reruns.movable and is_clear:
         yield suspect.reruns.movable, lost
     quantised = [i for i, spec in enumerate(suspect.call.specs) if spec.format.name in ("int8", "uint8") and spec.size]
     yield from (([i], suspect.beyond) for i in sorted(quantised, key=lambda i: -suspect.inputs[i].size)[:2])

@@ -57,8 +57,9 @@ def explain_by_count(suspect: Suspect) -> Iterator[Finding]:
             if d > 1 and n / d not in likely
         }
         for factor, meaning in guesses.items():
-            far_fetched = factor not in likely or (is_custom and not _is_no_rounding(suspect, factor))
-            yield from _guess(suspect, factor, meaning, far_fetched=far_fetched)
+            may_be_rounding = is_custom and not _is_no_rounding(suspect, factor)
+            if not (may_be_rounding and suspect.most_terms < 4):  # With no sum, nothing is counted.
+                yield from _guess(suspect, factor, meaning, far_fetched=may_be_rounding or factor not in likely)
 
 
 def explain(suspect: Suspect) -> Iterator[Finding]:
