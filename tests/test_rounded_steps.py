@@ -82,6 +82,18 @@ def test_a_rounded_constant_or_table_is_no_bug(torch):
     assert opscope.run(lambda x: x * (x + 3) / 6, x, route=in_float32(lambda x: x * (x + 3) * sixth))
 
 
+@pytest.mark.parametrize("how", ["as_tensor", "asarray", "from_numpy", "einsum"])
+def test_measuring_the_steps_leaves_the_users_tables_alone(torch, how):
+    table = np.cos(np.arange(64.0))
+    kept, tensor = table.copy(), torch.from_numpy(table)
+
+    def reference(x):
+        return x * (torch.einsum("i->i", [tensor]) if how == "einsum" else getattr(torch, how)(table)).to(x.dtype)
+
+    assert not opscope.run(reference, torch.randn(8, 64).half(), route=lambda x: reference(x) + 0.1)
+    np.testing.assert_array_equal(table, kept)
+
+
 def test_a_reference_that_is_broken_in_16_bits_excuses_no_other_output(torch):
     def sampled(x):
         """As PyTorch's `grid_sample` does on a large image, it gives junk in some cells."""

@@ -24,7 +24,7 @@ def _spacing(suspect: Suspect) -> Array:
 
 
 def _lasts(suspect: Suspect, least: Array) -> bool:
-    """Whether some errors are over `least` in two runs, and three quarters of those keep their sign in each later one."""
+    """Whether some errors are over `least` in two runs, and most of those keep their sign in each later one."""
     sample, reruns = suspect.sample, suspect.reruns
     chosen = np.isfinite(sample.error) & (np.abs(sample.excess) > least)
     if not (chosen.any() and reruns.persists()):
@@ -69,8 +69,10 @@ def _rounds_one_way(suspect: Suspect) -> bool:
     assert suspect.noise
     even, unit = suspect.even_sample, suspect.noise.unit
     side = _outward_share(even.signed, even.reference)
-    if suspect.format.is_float or even.fails.sum() < max(64, even.fails.size / 100) or abs(side) < 0.95:
+    if suspect.format.is_float or even.fails.sum() < 64 or abs(side) < 0.95:
         return False
+    if even.error.sum() < 0.9 * unit.unit_roundoff * np.abs(even.reference).sum():
+        return False  # A scale that is rounded does that much.
 
     def watch(step: Operation) -> None:
         if step.result.dtype.kind == "f":

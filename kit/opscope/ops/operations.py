@@ -63,14 +63,17 @@ def _show(
         return returned
     operands = {key: x if type(x) in (bool, int, float, np.float64) else numbers(x) for key, x in given.items()}
     operands = {key: x for key, x in operands.items() if x is not None}
-    shared = any(isinstance(x, np.ndarray) and np.may_share_memory(x, result) for x in operands.values())
+    # A watcher must not write to a view, which may be one of a table that the user keeps.
+    flat = (one for x in given.values() for one in (x if type(x) in (tuple, list) else [x]))
+    arrays = (x if isinstance(x, np.ndarray) else numbers(x) for x in flat)
+    shared = any(x is not None and np.may_share_memory(x, result) for x in arrays)
 
     def redo(key: int | str, value: Any) -> Any:
         changed = given | {key: given[key].new_tensor(value) if hasattr(given[key], "new_tensor") else value}
         return numbers(call(*(changed[i] for i in range(len(args))), **{name: changed[name] for name in kwargs}))
 
     in_place = "out" in kwargs or name.startswith("__i") or (name.endswith("_") and not name.endswith("__"))
-    if in_place or not shared:  # A view computes nothing.
+    if in_place or not shared:
         watch(Operation(name.strip("_"), *_call_site(), operands, result, None if in_place else redo))
     return returned
 
