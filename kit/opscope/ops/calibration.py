@@ -46,7 +46,7 @@ def _trials(n: int) -> Iterator[tuple[str, Call]]:
 
     long = min(n // 4, 30_000)
     yield from (("scalar", call_of_shapes("neg", (size,))) for size in (32, n))
-    yield "vec4", call_of_shapes("exp", (2 * n,))
+    yield from (("vec4", call_of_shapes(name, (2 * n,))) for name in ("neg", "tanh"))
     yield from (("online", call_of_shapes("softmax", shape)) for shape in ((2, n // 8), (n // 4096, 64)))
     yield from sums("last_axis_vec4", [1], (2, 8), (n // 4, 4), (n // 4, 16), (n // 128, 1024), (4, long * 2))
     yield from sums("serial", [0], (8, 3), (long, 3), (n // 1024, 1024), (2, n // 2), (n // 64, 64), (n // 64, 128))

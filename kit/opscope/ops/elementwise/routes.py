@@ -124,7 +124,7 @@ def _plan(
             tensors=piece,
             uniforms=_numbers(record, call, computed) | {"first": first} | uniforms,
             busy=uniforms["count"],
-            counts=_counts(walk, run, piece, uniforms.get("width", 0), 3 if record.ulp <= 1 else 18 if quick else 36),
+            counts=_counts(walk, run, piece, uniforms.get("width", 0), 3 if record.ulp <= 1 else 32 if quick else 80),
             walk=walk,
             run=run,
             threads=threads,

@@ -156,7 +156,7 @@ class _Job:
         return (
             accesses("loads", own * width, run=run * width, along=along * tiling.lanes, beside=beside)
             + accesses("stores", width, beside=width)
-            + counted(addresses=own / run + width, arithmetic=_LOOP_OPERATIONS * turns)
+            + counted(addresses=own / run + width, arithmetic=_LOOP_OPERATIONS * turns * tiling.unroll)
             + tree(tiling.lanes, 1, merge)
             + counted(turns=turns + width - 1, arithmetic=width * (merge * own + width + 30 * self.reduction.averages))
             + counted(divisions=(not combining) * own * divisions_in(reduced) + divisions_in(kept) + 4 * (width > 1))

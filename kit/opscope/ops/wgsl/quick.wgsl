@@ -20,11 +20,10 @@ fn quick_growth(x: T) -> Growth {
 }
 fn plus_exp(addend: T, growth: Growth) -> T { return fma(power_of(growth), growth.m, opaque(power_of(growth) + addend)); }
 
-// A driver that flushes gives zero, infinity or NaN for a subnormal on either side.
+// A driver that flushes gives zero, infinity or NaN for a subnormal on either side. Such a zero wraps around here.
 fn quick_div(a: T, b: T) -> Quick {
-  let quotient = opaque(a / b);
-  let is_normal = (bitcast<u32>(quotient) << 1u) - 0x02000000u < 0xfc000000u;
-  return Quick(quotient, is_normal | ((bitcast<u32>(a) | bitcast<u32>(quotient)) << 1u == 0u));
+  let quotient = a / b;
+  return Quick(quotient, (bitcast<u32>(quotient) << 1u) - min(bitcast<u32>(a) << 1u, 0x02000000u) < 0xfc000000u);
 }
 
 fn quick_exp(x: T) -> Quick {
