@@ -1,6 +1,6 @@
 """Every speed target, as ratios within one run:
 
-    python benchmarks/speed.py [peer] [copy] [auto] [overheads] [fused] [narrow] [locate]
+    python benchmarks/speed.py [auto] [peer] [copy] [overheads] [fused] [narrow] [locate]
 
 It needs the extra `peers`. Where opscope's software driver is the best adapter, it hides the other drivers, so that
 tinygrad takes that one too.
@@ -15,9 +15,9 @@ import tempfile
 from opscope.devices import drivers, find_device
 
 PARTS = {
+    "auto": "choice_of_route",
     "peer": "against_tinygrad",
     "copy": "against_copy",
-    "auto": "choice_of_route",
     "overheads": "overheads",
     "fused": "fused_ops",
     "narrow": "narrow_dtypes",
@@ -33,7 +33,8 @@ def main(names: list[str]) -> int:
     if is_cpu and drivers.installed_manifests():
         os.environ.setdefault("VK_DRIVER_FILES", str(drivers.installed_manifests()[0]))
     with tempfile.TemporaryDirectory() as untuned:
-        os.environ["OPSCOPE_TUNING_DIR"] = untuned
+        # As on a first day: no tuning, no calibration, and no shaders that Mesa has kept.
+        os.environ["OPSCOPE_TUNING_DIR"] = os.environ["XDG_CACHE_HOME"] = untuned
         print(f"On {find_device('wgpu').description}, with {os.cpu_count()} cores\n")
         met = [importlib.import_module(PARTS[name]).main() for name in names or PARTS]
     return not all(met)
