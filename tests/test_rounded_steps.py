@@ -104,6 +104,18 @@ def test_a_reference_that_is_broken_in_16_bits_excuses_no_other_output(torch):
     assert opscope.run(sampled, x, route=in_float32(lambda x: sampled(x).flip(0))).verdict == "wrong"
 
 
+def test_the_bias_of_a_long_float32_sum_is_no_bug_in_16_bits(torch):
+    def normalised(x, mean=lambda x: x.mean(-1, keepdim=True)):
+        centred = x - mean(x)
+        return centred / (mean(centred * centred) + 1e-5).sqrt()
+
+    def in_sequence(x):
+        return torch.from_numpy(x.numpy().cumsum(-1)[:, -1:]) / x.shape[-1]
+
+    x = torch.full((1, 1 << 19), 1.7).bfloat16()
+    assert opscope.run(normalised, x, route=in_float32(lambda x: normalised(x, in_sequence))).verdict == "permitted"
+
+
 @pytest.mark.parametrize("is_built_in", [True, False])
 def test_a_convolution_by_fft_is_permitted(torch, is_built_in):
     def by_fft(x, w, length=1024):

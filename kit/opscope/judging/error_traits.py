@@ -9,7 +9,8 @@ from ..ops.accuracy import hypot
 from ..tensors import Array
 from .comparison import Cells
 from .lasting_errors import has_a_direction, has_no_step_to_blame
-from .noise import MULTIPLE
+from .noise import MULTIPLE, SUM_SHARE
+from .orders import order_growth
 from .suspect import Suspect
 
 _SUMS = ("matmul", "mm", "bmm", "dot", "linear", "sum", "conv1d", "conv2d")
@@ -32,6 +33,17 @@ class ErrorTraits:
     def __init__(self, suspect: Suspect) -> None:
         assert suspect.noise
         self.suspect, self.noise, self.op = suspect, suspect.noise, suspect.noise.reference.op
+
+    @cached_property
+    def growth(self) -> float:
+        """What real orders lose on these inputs, in standard deviations of the model."""
+        return order_growth(self.suspect) if self.noise.spread and self.noise.depth is None else 0.0
+
+    @property
+    def may_be_by_order(self) -> bool:
+        """Whether the bias of a long sum in float32 can be as large as the rounding of a step."""
+        bias = self.growth * SUM_SHARE * self.noise.model.u * math.sqrt(self.suspect.most_terms)
+        return self.growth > MULTIPLE and bias > self.noise.unit.unit_roundoff / 4
 
     def _formula_limit(self, cells: Cells) -> Array:
         if not self.noise.spread:
@@ -127,7 +139,8 @@ class ErrorTraits:
         suspect = self.suspect
         if not (self.op.stepwise and suspect.kernel and self.noise.unit.bits == 16):
             return False
-        return has_no_step_to_blame(suspect) or (has_a_direction(suspect) and self.is_beyond_steps)
+        is_odd = has_no_step_to_blame(suspect) or (has_a_direction(suspect) and self.is_beyond_steps)
+        return is_odd and not self.may_be_by_order
 
     def is_above_noise(self, *, refined: bool) -> bool:
         """Whether the errors, also in further runs, are larger than correct rounding makes."""

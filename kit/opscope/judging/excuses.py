@@ -16,7 +16,6 @@ from .elementwise_excuses import Excuse, elementwise_excuses
 from .error_traits import MARGIN, ErrorTraits, rms
 from .formula_noise import rms_of_rows
 from .noise import MULTIPLE, SUM_SHARE, flat_cells
-from .orders import order_growth
 from .suspect import Suspect
 
 # Terms this many times larger than their sum are worth a word.
@@ -30,11 +29,6 @@ _FEW_STEPS = 16
 
 
 class Excuses(ErrorTraits):
-    @cached_property
-    def growth(self) -> float:
-        """What real orders lose on these inputs, in standard deviations of the model."""
-        return order_growth(self.suspect) if self.noise.spread and self.noise.depth is None else 0.0
-
     def _within_noise(self, cells: Cells) -> Array:
         return np.asarray(~cells.fails | (cells.error <= self.noise.limit_at(cells.selection, capped=False)))
 
@@ -151,8 +145,9 @@ class Excuses(ErrorTraits):
         if self.op.stepwise and self.suspect.is_beyond and self._is_at_exact_jumps():
             return []
         sample = self.suspect.even_sample
-        if self.op.is_custom and rms(sample.error) > rms(sample.reference) / 4 and self.is_beyond_steps:
-            return []  # No digit is left, and the reference's own steps would leave some.
+        has_no_digit = self.op.is_custom and rms(sample.error) > rms(sample.reference) / 4
+        if has_no_digit and self.is_beyond_steps and not self.may_be_by_order:
+            return []  # The reference's own steps would leave some.
         if self.suspect.is_beyond and self.is_no_narrow_step:
             return []
         found = list(self._of_sums()) if self.noise.spread else []
