@@ -168,7 +168,8 @@ def _overweights_early(probe: Probe, size: int) -> bool:
         return float(np.mean(ratios > 1 + margin)), float(np.mean(ratios < 1 - margin))
 
     (high, low), last = shares(probe(0, 1)), shares(probe(size - 1, size))
-    return high > 0.05 and low < high / 10 and sum(last) < high / 10
+    # The first term alone would be a fault at the edge.
+    return high > 0.05 and low < high / 10 and sum(last) < high / 10 and shares(probe(1, 2))[0] > 0.05
 
 
 def _needs_maximum_first(suspect: Suspect, position: int, axis: int) -> bool:
@@ -224,10 +225,10 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
     yield from sorted(differences, key=lambda one: (" i of " not in one[1], one[0] != "wrong_mask"))
     for position, axis, size, probe in (one for one in axes if one[2] >= 8 and one[0] in suspect.reruns.movable):
         name, rank = suspect.names[position], suspect.inputs[position].ndim
-        if _overweights_early(probe, size):
+        if suspect.most_terms >= 4 and _overweights_early(probe, size):
             early = f"the early {places.noun(rank, axis, plural=True)} of `{name}`"
             yield "missing_rescale", f"{early} count for too much, and the last ones as they should"
-        if suspect.beyond.sum() >= 4 and _needs_maximum_first(suspect, position, axis):
+        if max(suspect.most_terms, suspect.beyond.sum()) >= 4 and _needs_maximum_first(suspect, position, axis):
             yield (
                 "missing_rescale",
                 f"the output is right only if the first {places.noun(rank, axis)} of `{name}` holds the maximum",
