@@ -23,6 +23,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # For the workers, which have a core each.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
     # Chromium ships SwiftShader, as a driver that Vulkan does not find by itself.
     folders = [Path("/usr/lib/chromium"), *([Path(chromium()).resolve().parent] if chromium() else [])]
     manifests = [folder / "vk_swiftshader_icd.json" for folder in folders]

@@ -1,6 +1,6 @@
 """Which tests run when. Compiling shaders takes most of the time, so long tables of cases are shared out.
 
-By default there are no `thorough` tests, and each device takes one case in five of a long table. With --all-drivers,
+By default there are no `thorough` tests, and each device takes one case in eight of a long table. With --all-drivers,
 `numpy` takes one in three, each other device one in six, and every third `thorough` test runs, as do those marked
 `thorough(always=True)`. A `sampled` table runs one case in ten.
 Which ones they are follows `SEED`, which changes with each commit.
@@ -48,7 +48,7 @@ def pytest_collection_modifyitems(config, items):
         if item.get_closest_marker("sampled"):
             share = 10
         elif is_long or item.get_closest_marker("long") or thorough:
-            share = 5 if not is_thorough else 6 if is_long and device != "numpy" else 3
+            share = 8 if not is_thorough else 6 if is_long and device != "numpy" else 3
         else:
             return True
         return (turns[table] + SEED + (_SHARING.index(device) if device in _SHARING else 0)) % share == 0

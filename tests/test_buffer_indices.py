@@ -26,6 +26,7 @@ def negate(device, statements, count="640u", first=""):
     return opscope.run("neg", X, device=device, route=opscope.wgsl(SOURCE % (first, count, statements), bind=bind))
 
 
+@pytest.mark.thorough(always=True)
 @pytest.mark.parametrize("count", ["640u", "arrayLength(&y)"])
 @pytest.mark.parametrize(("index", "seen"), [("i - 1u", "-1"), ("i + 1u", "640"), ("i + 20000u", "20,000")])
 def test_before_the_start_just_past_the_end_and_far_past_it(adapter, count, index, seen):

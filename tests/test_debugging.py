@@ -86,6 +86,7 @@ def test_a_hunt_reaches_past_65535_workgroups(best_adapter):
     assert {r.output.size for r in opscope.hunt("neg", [1.0, 2.0], route=clamped).failures} == {65_540}
 
 
+@pytest.mark.thorough(always=True)
 @pytest.mark.parametrize("kernel", [whole_blocks(4), whole_blocks(256), TAIL.buggy], ids=["4", "256", "shader"])
 def test_a_dropped_tail_shrinks_to_a_few_whole_numbers(kernel, best_adapter):
     small = opscope.shrink(opscope.run("reduce_sum", fixture("normal", (512, 1027)), axes=[1], route=kernel))

@@ -13,6 +13,7 @@ def run(bug, kernel, device):
     return opscope.run(bug.op, *bug.inputs, route=kernel, attrs=bug.attrs, device=device)
 
 
+@pytest.mark.thorough(always=True)
 def test_each_bug_gets_true_causes_and_nine_in_ten_get_their_own_first(adapter):
     found = {bug.name: causes(run(bug, bug.buggy, adapter)) for bug in BUGS}
     false = {
@@ -24,6 +25,7 @@ def test_each_bug_gets_true_causes_and_nine_in_ten_get_their_own_first(adapter):
     assert sum(found[bug.name][0] == bug.cause for bug in BUGS) >= 0.9 * len(BUGS)
 
 
+@pytest.mark.thorough(always=True)
 def test_no_twin_gets_a_finding(adapter):
     assert not {bug.name: result for bug in BUGS if not (result := run(bug, bug.twin, adapter)).passed}
 

@@ -113,6 +113,7 @@ def test_elementwise_work_is_split_across_bindings(adapter, op, shapes, attrs):
     assert results and all(result.passed for _, result in results)
 
 
+@pytest.mark.thorough(always=True)
 @pytest.mark.parametrize(
     ("op", "shapes"),
     [

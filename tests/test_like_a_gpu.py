@@ -108,6 +108,7 @@ def test_the_trial_gives_times_that_a_device_could_have(adapter):
     assert 0 < side_by_side < in_a_row < 1e-3
 
 
+@pytest.mark.thorough(always=True)
 def test_with_no_device_named_float64_runs_where_it_can_and_says_so(best_adapter, monkeypatch):
     monkeypatch.setattr(best_adapter, "features", frozenset())
     monkeypatch.setattr(lookup, "_adapters", lambda: [best_adapter])

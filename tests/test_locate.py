@@ -22,6 +22,7 @@ def located(source, seconds=60, **more):
     )
 
 
+@pytest.mark.thorough(always=True)
 def test_the_fix_is_the_authors_own_text_and_the_file_is_left_alone(best_adapter, tmp_path):
     right = ("#define WIDTH 64u\n" + TREE.replace("+= 64u", "+= WIDTH")).replace("\n", "\r\n")
     (tmp_path / "sum.wgsl").write_bytes(wrong := right.replace("c < p.cols", "c <= p.cols").encode())

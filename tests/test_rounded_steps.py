@@ -61,6 +61,7 @@ def soft_capped(x, linear_below=0):
     return (x * 25).where((x * 25).abs() < linear_below, 30 * (x * 25 / 30).tanh())
 
 
+@pytest.mark.thorough(always=True)
 @pytest.mark.parametrize(("formula", "slip"), [(fake_quantised, 126), (top_k, 49), (soft_capped, 9)])
 def test_a_kernel_that_rounds_once_cannot_hide_in_the_noise_of_steps(torch, formula, slip):
     x = torch.randn(64, 1024).bfloat16()

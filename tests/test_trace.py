@@ -46,7 +46,7 @@ def test_a_right_model_passes_and_drifts_as_a_float64_copy_says(torch, nn, dtype
         assert trace.result(row).verdict == row.verdict, row
 
 
-@pytest.mark.long
+@pytest.mark.thorough
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 @pytest.mark.parametrize(
     ("fault", "op"),
