@@ -78,6 +78,15 @@ def test_the_short_formulas_give_way_to_the_careful_ones_for_any_unusual_value(a
     )
 
 
+def test_a_quick_quotient_is_right_for_every_pair_of_exponents(adapter):
+    exponents = np.r_[0, 0, 1, 2, 3, 64:200:21, 127, 252:256].astype(np.uint32) << 23
+    values = (exponents[:, None] | np.uint32([0, 1, 0x7FFFFF, 0x80400000])).reshape(-1).view("f4")
+    # A whole run of each pair, so that no other value sends it to the careful formula.
+    a, b = (x.reshape(-1).repeat(32) for x in np.meshgrid(values, values))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(opscope.run("div", a, b, route="quick", device=adapter).output, a / b)
+
+
 @pytest.mark.parametrize("shapes", [[((1 << 20) + 19,)] * 2, [(1030, 1029), (1029,)]])
 def test_the_longer_runs_reach_every_element(adapter, shapes):
     a, b = (whole(*shape, seed=seed) for seed, shape in enumerate(shapes))

@@ -58,9 +58,11 @@ def _explain_in_formula(suspect: Suspect) -> Iterator[Finding]:
         op = op_named(step.name.replace("arc", "a").replace("power", "pow"))
         if not (op and (bound := wgsl_bound(op)) and len(step.operands) == op.required_tensors):
             return
-        inputs = tuple(np.asarray(x, np.float32) for x in step.operands.values())
-        call = make_call(op, Case(op.name, inputs))
-        error = run_route(call, suspect.device, "builtin").outputs[0] - reference_of(call).values[0]
+        try:
+            call = make_call(op, Case(op.name, tuple(np.asarray(x, np.float32) for x in step.operands.values())))
+            error = run_route(call, suspect.device, "builtin").outputs[0] - reference_of(call).values[0]
+        except OpscopeError:
+            return
         noise = Noise(reference_of(call))
         is_allowed = np.abs(error) <= noise.fixed(bound)
         if (is_allowed & (np.abs(error) > noise.limit)).any():
