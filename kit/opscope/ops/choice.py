@@ -14,6 +14,8 @@ from .user_functions.kernel import Function, as_route, check_keywords_are_taken
 
 # With no more work than this, the first route takes as long as an empty pass. A family lists its plainest ones first.
 _LEAST_WORK = 512
+# In a browser, the messages outweigh far more work, and they also make a calibration slow.
+_LEAST_WORK_APART = 1 << 17
 _MOST_REMEMBERED = 4096
 
 _chosen: dict[Hashable, Route] = {}
@@ -55,7 +57,7 @@ def auto_route(call: Call, device: Device, costs: Costs | None = None) -> tuple[
     rivals = [one for one in routes[routes.index(route) + 1 :] if not one.is_fallback]
     if not (rivals and isinstance(plan, Plan)):
         return first
-    is_tiny = sum(step.work for step in plan.passes) <= _LEAST_WORK
+    is_tiny = sum(step.work for step in plan.passes) <= (_LEAST_WORK_APART if device.is_apart else _LEAST_WORK)
     best = first if is_tiny else _fastest([first, *_applying(call, device, rivals)], device, costs)
     if len(_chosen) >= _MOST_REMEMBERED:
         _chosen.clear()
