@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..ops.accuracy import hypot
+from ..ops.accuracy import hypot, rms
 from ..tensors import Array
 from .comparison import Cells
 from .lasting_errors import has_a_direction, has_no_step_to_blame
@@ -23,10 +23,6 @@ _MOST_BIAS, _MOST_LEVEL = 1.5, 1.2
 _MOST_HIDDEN, _MOST_HIDDEN_IN_FLOAT32 = 16, 512
 
 
-def rms(values: Array) -> float:
-    return math.sqrt(np.mean(np.square(values))) if values.size else 0.0
-
-
 class ErrorTraits:
     """For the output of a run."""
 
@@ -40,10 +36,14 @@ class ErrorTraits:
         return order_growth(self.suspect) if self.noise.spread and self.noise.depth is None else 0.0
 
     @property
+    def sum_bias(self) -> float:
+        """What those orders lose, as a share of the longest sum."""
+        return self.growth * SUM_SHARE * self.noise.model.u * math.sqrt(self.suspect.most_terms)
+
+    @property
     def may_be_by_order(self) -> bool:
         """Whether the bias of a long sum in float32 can be as large as the rounding of a step."""
-        bias = self.growth * SUM_SHARE * self.noise.model.u * math.sqrt(self.suspect.most_terms)
-        return self.growth > MULTIPLE and bias > self.noise.unit.unit_roundoff / 4
+        return self.growth > MULTIPLE and self.sum_bias > self.noise.unit.unit_roundoff / 4
 
     def _formula_limit(self, cells: Cells) -> Array:
         if not self.noise.spread:

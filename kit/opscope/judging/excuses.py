@@ -1,6 +1,5 @@
 """Misses that a conforming kernel may make: by the order of its sums, or by the steps of the op's own formula."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -8,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from ..finding import Finding
-from ..ops.accuracy import finite_magnitudes
+from ..ops.accuracy import rms
 from ..ops.elementwise.record import Elementwise
 from ..tensors import Array
 from .comparison import Cells
 from .elementwise_excuses import Excuse, elementwise_excuses
-from .error_traits import MARGIN, ErrorTraits, rms
+from .error_traits import MARGIN, ErrorTraits
 from .formula_noise import rms_of_rows
-from .noise import MULTIPLE, SUM_SHARE, flat_cells
+from .noise import MULTIPLE, flat_cells
 from .suspect import Suspect
 
 # Terms this many times larger than their sum are worth a word.
@@ -35,11 +34,10 @@ class Excuses(ErrorTraits):
     @cached_property
     def _second_order(self) -> Array | float:
         """A sum that is far off matters even where the reference is flat, as a constant's variance is in its mean."""
-        nudge = min(self.growth * SUM_SHARE * self.noise.model.u * math.sqrt(self.suspect.most_terms), 0.1)
         if not self.op.stepwise or self.growth <= MULTIPLE:
             return 0.0
         sensitivity = self.noise.reference.sensitivity
-        moves = sensitivity.moves(sensitivity.nudged(sensitivity.movable, nudge, 0))
+        moves = sensitivity.moves(sensitivity.nudged(sensitivity.movable, min(self.sum_bias, 0.1), 0))
         return MARGIN * np.abs(moves[self.suspect.index]) if moves else 0.0
 
     def _by_order(self, cells: Cells) -> Array:
@@ -83,7 +81,7 @@ class Excuses(ErrorTraits):
         ):
             return
         worst_case = noise.fixed(self.op.bound, replace(noise.model, working=noise.output))
-        typical = rms(finite_magnitudes(self.suspect.even_sample.reference))
+        typical = self.suspect.typical_size
 
         def covers(cells: Cells) -> Array:
             most = _FEW_STEPS / 2 * noise.output.unit_roundoff * np.maximum(np.abs(cells.reference), typical)
@@ -93,12 +91,11 @@ class Excuses(ErrorTraits):
         yield Excuse("rounding", covers, story, "Keep the running value in float32.")
 
     def _of_fast_convolution(self) -> Iterator[Excuse]:
-        sample = self.suspect.even_sample
-        unit = self.noise.model.u * rms(finite_magnitudes(sample.reference))
-        if not self.suspect.kernel or not rms(sample.error) <= _FAST_CONVOLUTION * unit:
+        unit = self.noise.model.u * self.suspect.typical_size
+        if not self.suspect.kernel or not rms(self.suspect.even_sample.error) <= _FAST_CONVOLUTION * unit:
             return
-        steps = self.noise.reference.formula_noise.operations if self.op.is_custom else ()
-        names = [one.name for one, _ in steps] if self.op.is_custom else [self.op.name]
+        reference = self.noise.reference
+        names = [one.name for one, _ in reference.formula_noise.operations] if self.op.is_custom else [self.op.name]
         if any(name.startswith(("conv", "correlate")) for name in names) and self.suspect.reruns.persists() is False:
             story = "an FFT or Winograd's method spreads this much rounding noise over a convolution's cells"
             yield Excuse("rounding", lambda cells: cells.error <= 16 * _FAST_CONVOLUTION * unit, story, "")

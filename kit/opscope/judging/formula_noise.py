@@ -100,7 +100,8 @@ class FormulaNoise:
         Of thousands of cells near a threshold, some stay put in all of a few runs, so it goes on while that helps.
         """
         errors = output[failing] - self._of.values[index][failing]
-        hits, stays, runs = np.zeros(errors.shape, bool), np.zeros(errors.shape), 0
+        hits = found = np.zeros(errors.shape, bool)
+        stays = np.zeros(errors.shape)
         for runs, moves in enumerate(self._runs([], _RUNS_FOR_JUMPS), 1):
             shares = moves[index][failing] / errors
             hits, stays = hits | (np.abs(shares - 1) < 0.25), stays + (np.abs(shares) < 0.125)
@@ -108,7 +109,7 @@ class FormulaNoise:
             if (runs >= 4 and errors.size >= 16 and not hits.any()) or (runs >= _RUNS and not 0.5 <= found.mean() < 1):
                 break
         jumped = np.zeros(failing.shape, bool)
-        jumped[failing] = runs and found
+        jumped[failing] = found
         return jumped
 
     @cached_property
@@ -134,7 +135,7 @@ class FormulaNoise:
         for inputs in self._narrower_inputs():
             for index, move in enumerate(of.moves(inputs) or ()):
                 row = rms_of_rows(move, of.values[index], shortest=1) if move.ndim and is_smooth else 0
-                # Some cells that lose every digit excuse no such loss in the others.
+                # Some cells that lose every digit excuse no such loss in the others: ten times this is a quarter.
                 row = np.minimum(row, rms_of_rows(of.values[index], of.values[index]).max(initial=0) / 40)
                 lost = np.maximum(np.abs(move), 2 * row * ((of.values[index] != 0) | (move != 0)))
                 limits[index] = np.maximum(limits[index], lost * (5 if is_smooth else 1))

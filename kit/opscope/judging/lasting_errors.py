@@ -6,7 +6,6 @@ also rules those out.
 
 import numpy as np
 
-from ..ops.accuracy import finite_magnitudes
 from ..ops.operations import Operation
 from ..tensors import Array, convert
 from .fit import NEARLY_ALL
@@ -19,8 +18,7 @@ _ONE_ROUNDING = 1.25
 
 def _spacing(suspect: Suspect) -> Array:
     """Small cells count as typical ones, since a careful approximation may give up the far tail of a function."""
-    typical = np.sqrt(np.mean(np.square(finite_magnitudes(suspect.even_sample.reference))))
-    return suspect.format.spacing(np.maximum(np.abs(suspect.sample.reference), typical))
+    return suspect.format.spacing(np.maximum(np.abs(suspect.sample.reference), suspect.typical_size))
 
 
 def _lasts(suspect: Suspect, least: Array) -> bool:

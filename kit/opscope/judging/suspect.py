@@ -15,6 +15,7 @@ from ..devices import NUMPY, Device, HostProgram, Plan
 from ..errors import UnsupportedError
 from ..finding import Finding
 from ..ops import Call, Op
+from ..ops.accuracy import finite_magnitudes, rms
 from ..ops.op import as_tuple
 from ..tensors import Array, Format, Tolerance, convert, widen
 from . import fit, places
@@ -138,6 +139,11 @@ class Suspect:
         size = self.comparison.output.size
         drawn = np.random.default_rng(0).integers(size, size=2 * _SAMPLE) if size > 2 * _SAMPLE else np.arange(size)
         return self.derived.cells(np.sort(drawn))
+
+    @cached_property
+    def typical_size(self) -> float:
+        """The reference's root mean square."""
+        return rms(finite_magnitudes(self.even_sample.reference))
 
     @cached_property
     def sample(self) -> Cells:

@@ -3,6 +3,7 @@
 The sums and products are for references, and are right even where float64 itself cancels or overflows.
 """
 
+import math
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -155,6 +156,10 @@ def as_float(values: Any) -> Array:
 def finite_magnitudes(values: Array) -> Array:
     """`|x|`, with 0 for NaN and the infinities."""
     return np.where(np.isfinite(values), np.abs(values), 0)
+
+
+def rms(values: Array) -> float:
+    return math.sqrt(np.mean(np.square(values))) if values.size else 0.0
 
 
 def finite_peak(rows: Array) -> Array:

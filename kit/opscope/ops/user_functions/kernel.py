@@ -188,6 +188,7 @@ def poison_free_memory(kernel: Callable[..., Any], run_outputs: Sequence[Array],
     with suppress(OpscopeError):  # The library may lack the dtype.
         for y in (y for y in run_outputs if y.nbytes <= _MOST_REUSED_BYTES):
             block = to_foreign(poisoned(y.size, format_of(y)), library_for(kernel, library))
+            # Large blocks are slow to fill, so they get fewer.
             _ = [_own_copy(block) for _ in range(_REUSED_BLOCKS if y.nbytes < 1 << 20 else _REUSED_BLOCKS // 4)]
 
 
