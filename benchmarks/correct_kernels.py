@@ -1,7 +1,7 @@
 """Correct kernels and their inputs, drawn at random for null_test.py.
 
 Correct means what a careful library ships: any order of summation in float32, and in a narrow dtype either one final
-rounding or one after each step. The formulas sum along the last axis only, so that `Ordered` can take their sums over.
+rounding or one after each step.
 """
 
 import copy
@@ -14,6 +14,25 @@ import ml_dtypes
 import numpy as np
 import torch
 import torch.nn.functional as F
+from formulas import (
+    attention,
+    cross_entropy,
+    layer_norm,
+    linear,
+    log_softmax,
+    log_sum_exp,
+    mlp,
+    numpy_gated_sum,
+    numpy_rms_norm,
+    numpy_softmax,
+    numpy_variance,
+    rms_norm,
+    softmax,
+    torch_attention,
+    torch_layer_norm,
+    torch_rms_norm,
+    variance,
+)
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
@@ -22,7 +41,6 @@ Function = Callable[..., Any]
 
 DTYPES = {torch.float32: 0.35, torch.float16: 0.3, torch.bfloat16: 0.3, torch.float64: 0.05}
 ORDERS = ("left to right", "in strided lanes", "in blocks")
-EPSILON = 1e-5
 VALUES: dict[str, Callable[[Random, int], np.ndarray]] = {
     "normal": lambda r, n: r.standard_normal(n),
     "uniform": lambda r, n: r.uniform(-1, 1, n),
@@ -170,81 +188,6 @@ class Ranges(TorchFunctionMode):
             rows = y.nan_to_num(neginf=0).abs().amax(-1)  # minus infinity is a mask
             self.steps.append((float(rows.max()), float(rows.where(rows > 0, math.inf).min())))
         return y
-
-
-def softmax(x: Tensor) -> Tensor:
-    e = (x - x.amax(-1, True)).exp()
-    return e / e.sum(-1, True)
-
-
-def log_softmax(x: Tensor) -> Tensor:
-    shifted = x - x.amax(-1, True)
-    return shifted - shifted.exp().sum(-1, True).log()
-
-
-def log_sum_exp(x: Tensor) -> Tensor:
-    top = x.amax(-1, True)
-    return top + (x - top).exp().sum(-1, True).log()
-
-
-def variance(x: Tensor) -> Tensor:
-    return (x - x.mean(-1, True)).square().mean(-1, True)
-
-
-def layer_norm(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
-    return (x - x.mean(-1, True)) * (variance(x) + EPSILON).rsqrt() * w + b
-
-
-def rms_norm(x: Tensor, w: Tensor) -> Tensor:
-    return x * ((x * x).mean(-1, True) + EPSILON).rsqrt() * w
-
-
-def torch_layer_norm(x: Tensor, w: Tensor, b: Tensor) -> Tensor:
-    return F.layer_norm(x, w.shape, w, b, EPSILON)
-
-
-def torch_rms_norm(x: Tensor, w: Tensor) -> Tensor:
-    return F.rms_norm(x, w.shape, w, EPSILON)
-
-
-def linear(a: Any, b: Any) -> Any:
-    return a @ b
-
-
-def attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    scores = q @ k.mT / q.shape[-1] ** 0.5
-    future = torch.ones(scores.shape[-2:], dtype=torch.bool).triu(1)
-    return softmax(scores.masked_fill(future, -math.inf)) @ v
-
-
-def torch_attention(q: Tensor, k: Tensor, v: Tensor) -> Tensor:
-    return F.scaled_dot_product_attention(q[None], k[None], v[None], is_causal=True)[0]
-
-
-def mlp(x: Tensor, gate: Tensor, up: Tensor, down: Tensor) -> Tensor:
-    opened = x @ gate
-    return (opened * opened.sigmoid() * (x @ up)) @ down
-
-
-def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
-    return -log_softmax(logits).gather(-1, labels)
-
-
-def numpy_softmax(x: np.ndarray) -> np.ndarray:
-    e = np.exp(x - x.max(-1, keepdims=True))
-    return e / e.sum(-1, keepdims=True)
-
-
-def numpy_rms_norm(x: np.ndarray, w: np.ndarray) -> np.ndarray:
-    return x / np.sqrt(np.mean(x**2, -1, keepdims=True) + EPSILON) * w
-
-
-def numpy_variance(x: np.ndarray) -> np.ndarray:
-    return x.var(-1, keepdims=True)
-
-
-def numpy_gated_sum(x: np.ndarray, gate: np.ndarray) -> np.ndarray:
-    return np.cumsum(x * np.tanh(gate), -1)
 
 
 @dataclass

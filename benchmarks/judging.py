@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from correct_kernels import EPSILON, attention, linear, mlp, numpy_rms_norm, numpy_softmax
+from formulas import EPSILON, attention, linear, mlp, numpy_rms_norm, numpy_softmax
 from overheads import peak_bytes, ratio, show
 
 import opscope
