@@ -69,6 +69,12 @@ def best_adapter():
 
 
 @pytest.fixture
+def torch():
+    peer("torch").manual_seed(0)
+    return peer("torch")
+
+
+@pytest.fixture
 def bfloat16_operands():
     """PyTorch's float32 products round their operands, where the CPU has AMX."""
     setting = peer("torch").backends.mkldnn.matmul

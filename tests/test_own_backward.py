@@ -5,13 +5,7 @@ import copy
 import pytest
 
 import opscope
-from support import error_of, peer
-
-
-@pytest.fixture
-def torch():
-    peer("torch").manual_seed(0)
-    return peer("torch")
+from support import error_of
 
 
 @pytest.fixture

@@ -6,14 +6,7 @@ import numpy as np
 import pytest
 
 import opscope
-from support import causes, peer
-
-
-@pytest.fixture
-def torch():
-    torch = peer("torch")
-    torch.manual_seed(0)
-    return torch
+from support import causes
 
 
 def in_float32(function):
@@ -72,6 +65,11 @@ def test_a_kernel_that_rounds_once_cannot_hide_in_the_noise_of_steps(torch, form
     assert not {"overflow", "low_precision"} & set(causes(result))
 
 
+def test_top_k_that_is_off_by_one_among_close_values(torch):
+    x = (2 * torch.randn(32, 4000)).bfloat16()
+    assert opscope.run(top_k, x, route=in_float32(lambda x: top_k(x, 49))).verdict == "wrong"
+
+
 def test_a_rounded_constant_or_table_is_no_bug(torch):
     def rotated(x, table=lambda angles: angles):
         angles = torch.arange(x.numel(), dtype=x.dtype).reshape(x.shape) % 6
@@ -103,6 +101,20 @@ def test_a_reference_that_is_broken_in_16_bits_excuses_no_other_output(torch):
 
     x = torch.rand(32, 64).bfloat16() / 10
     assert opscope.run(sampled, x, route=in_float32(lambda x: sampled(x).flip(0))).verdict == "wrong"
+
+
+def test_a_broken_16_bit_grid_sample_does_not_excuse_nearest_for_bilinear(torch):
+    def resampled(image, grid, mode):
+        return torch.nn.functional.grid_sample(image, grid, mode, align_corners=False)
+
+    def bilinear(image, grid):
+        if image.dtype.itemsize > 2:
+            return resampled(image, grid, "bilinear")
+        return resampled(image.float(), grid.float(), "bilinear").bfloat16().index_fill(3, torch.tensor([0]), 512)
+
+    image, grid = torch.rand(1, 2, 256, 256).bfloat16(), (torch.rand(1, 32, 32, 2) * 1.9 - 0.95).bfloat16()
+    nearest = in_float32(lambda image, grid: resampled(image, grid, "nearest"))
+    assert opscope.run(bilinear, image, grid, route=nearest).verdict == "wrong"
 
 
 def test_the_bias_of_a_long_float32_sum_is_no_bug_in_16_bits(torch):
