@@ -17,7 +17,7 @@ from opscope.ops.choice import auto_route, eligible_routes
 from opscope.tools.profiling.timing import time_routes
 
 # The counts of the cost model were not written with this seed's shapes in view. Use another while you change them.
-SEED = 2028
+SEED = 20261231
 
 
 def _shape(random: np.random.Generator, elements: float, rank: int) -> tuple[int, ...]:
