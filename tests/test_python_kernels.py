@@ -93,6 +93,38 @@ def test_a_kernel_that_is_wrong_only_on_a_later_run_fails():
     assert causes(opscope.run("neg", X, route=kernel)) == ["nondeterministic"]
 
 
+@pytest.mark.parametrize("unlucky", range(1, 5))
+def test_one_lost_race_is_not_put_down_to_how_the_output_started(unlucky):
+    calls = []
+
+    def kernel(x, out):
+        calls.append(x)
+        out[...] = -x + (len(calls) == unlucky)
+
+    assert causes(opscope.run("neg", X, route=kernel)) == ["nondeterministic"]
+
+
+@pytest.mark.parametrize("first_won", range(1, 6))
+def test_one_cell_that_varies_neither_hides_a_bug_nor_passes_for_a_read_of_the_output(first_won):
+    calls, x = [], np.asarray(opscope.fixture("normal", (40, 40)))
+
+    def kernel(x, out):
+        calls.append(x)
+        out[...] = -x.T
+        out[-1, -1] += len(calls) < first_won
+
+    found = causes(opscope.run("neg", x, route=kernel))
+    assert found[0] == "wrong_layout" and "reads_output" not in found
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int32"])
+def test_a_python_kernel_that_adds_to_its_output_is_told_so(dtype):
+    def kernel(x, out):
+        out -= x
+
+    assert causes(opscope.run("neg", (9 * X).astype(dtype), route=kernel)) == ["reads_output"]
+
+
 def test_a_long_sum_that_drifts_by_one_term_has_lost_none():
     tenths = np.full((1, 10_000), 0.1, np.float32)
     result = opscope.run("reduce_sum", tenths, axes=[1], route=lambda x: x.cumsum(1)[:, -1:])

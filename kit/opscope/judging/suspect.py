@@ -51,8 +51,8 @@ class Suspect:
     plan: Plan | None = None
     # What repeated runs gave, where that differs.
     variants: tuple[Array, ...] = ()
-    # Runs a user's shader again, into an output of zeros.
-    from_zeros: Callable[[], Array | None] = lambda: None
+    # What a run into an output of zeros gave, where that differs.
+    from_zeros: Array | None = None
     # Runs a kernel that may be faulty on other inputs.
     kernel: Kernel | None = None
     # An expression's nodes, where it ran node by node.

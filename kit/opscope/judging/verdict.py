@@ -11,7 +11,7 @@ from ..errors import OpscopeError
 from ..finding import Finding
 from ..ops import Call
 from ..ops.elementwise.wgsl_accuracy import CORRECTLY_ROUNDED, either_neighbour, wgsl_bound
-from ..ops.run import Run, run_again, run_on
+from ..ops.run import Run, run_on
 from ..tensors import Array, Expected, Tolerance, ToleranceSpec, convert, format_of, same_value
 from ..tensors.tolerance import Workload, resolve_tolerance
 from .comparison import Comparison
@@ -121,14 +121,12 @@ def suspect_of(run: Run | None, comparison: Comparison, trace: Callable[[], Trac
         return Suspect(comparison)
     index = comparison.noise.index
 
-    def from_zeros() -> Array | None:
-        return run_again(run, zeroed=True).outputs[index] if run.is_staged else None
-
     def kernel(inputs: Sequence[Array]) -> tuple[list[Array], Array]:
         other = run_on(run, inputs)
         return other.call.widened(), other.outputs[index]
 
     variants = tuple(other.outputs[index] for other in run.variants or ()) if comparison.summary.failures else ()
+    from_zeros = run.zeroed.outputs[index] if run.zeroed else None
     is_from_a_runner = run.route.backend == "python" and not run.route.own
     again = kernel if run.may_be_faulty and not (run.traps or is_from_a_runner) else None
     return Suspect(comparison, run.device, run.plan, variants, from_zeros, again, trace, is_from_a_runner)

@@ -112,8 +112,11 @@ def with_repeats(run: Run) -> Run:
     if variants := tuple(other for other in repeats if len(other.traps) > own_traps or differs(other)):
         return replace(run, variants=variants)  # A difference would then say nothing about the start.
     takes_out = isinstance(run.route, Function) and takes_output(run.route.kernel)
-    zeroed = run_again(run, zeroed=True) if run.is_staged or takes_out else None
-    return replace(run, variants=(), zeroed=zeroed if zeroed and differs(zeroed) else None)
+    if not (run.is_staged or takes_out) or not differs(zeroed := run_again(run, zeroed=True)):
+        return replace(run, variants=())
+    # A race that is seldom lost can make that difference too, but hardly twice.
+    is_due_to_start = differs(run_again(run, zeroed=True))
+    return replace(run, variants=(), zeroed=zeroed) if is_due_to_start else replace(run, variants=(zeroed,))
 
 
 def _with_accesses_checked(run: Run, plan: Plan) -> Run:

@@ -4,8 +4,9 @@ import hashlib
 import io
 import re
 import zipfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -82,7 +83,9 @@ class Exchange:
         """Writes the inputs, and returns the case's entry in the manifest."""
         case, call, archive = self.call.case, self.call, io.BytesIO()
         entries: dict[str, Any] = self._carried()
-        np.savez(archive, **entries)
+        # On the main thread, a Ctrl-C would land inside zipfile, which loses it or prints a traceback.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(partial(np.savez, archive, **entries)).result()
         path = folder / f"{self.stem}.inputs.npz"
         written = write_atomically(path, archive.getvalue(), lambda old: _checksums(old) == _checksums(archive))
         # A runner that then writes nothing must not pass on what an earlier one wrote.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from ...tensors import Array, widen
 from .. import places
 from ..suspect import Suspect
 from . import plural, ranges
+
+_FEW_VARY = 0.01
 
 
 def _too_few_workgroups(suspect: Suspect, cells: Array) -> str | None:
@@ -44,12 +47,16 @@ def _explanation(suspect: Suspect, cells: Array, holding: str) -> Finding:
 
 def explain_unwritten(suspect: Suspect) -> Iterator[Finding]:
     poisoned = unwritten_cells(suspect.comparison.output)
-    if suspect.beyond.any() and (zeroed := suspect.from_zeros()) is not None:
-        from_zero = widen(zeroed)
-        reads = (from_zero != 0) & ~suspect.reproduces(from_zero) & (not suspect.variants)
-        story = "the shader reads its output before it writes it: from an output of zeros, it gives other values"
-        remedy = "Overwrite the output, or pass initial=0 to opscope.wgsl if the shader is meant to accumulate."
-        yield Finding("reads_output", reads, story, remedy)
+    if suspect.from_zeros is not None:
+        from_zero = widen(suspect.from_zeros)
+        is_mended = not replace(suspect.derived, output=suspect.from_zeros).summary.failures
+        # A race also changes cells from run to run, but it makes no NaN of the poison, and zeros do not mend it.
+        reads = (from_zero != 0) & ~suspect.reproduces(from_zero) & (np.isnan(suspect.output) | is_mended)
+        if is_mended and reads.any():
+            reads |= poisoned  # Zero was added to these.
+        story = "the kernel reads its output before it writes it: from an output of zeros, it gives other values"
+        accumulating = ", or pass initial=0 to opscope.wgsl if the shader is meant to accumulate" if suspect.plan else ""
+        yield Finding("reads_output", reads, story, f"Write every cell before reading it{accumulating}.")
         poisoned &= ~reads
     if poisoned.any():
         yield _explanation(suspect, poisoned, "the pattern that the output started with")
@@ -91,12 +98,12 @@ def _edge_within(same: Array, wrong: Array) -> Array | None:
 
 def explain_varying(suspect: Suspect) -> Iterator[Finding]:
     # Atomic additions come in any order, which moves a sum within its rounding noise and is no bug.
-    differs = [~suspect.reproduces(widen(other), 2 * suspect.limit) for other in suspect.variants]
-    if (count := int(np.any(differs, 0).sum())) and suspect.beyond.any():
+    differs = np.any([~suspect.reproduces(widen(other), 2 * suspect.limit) for other in suspect.variants], 0)
+    if (count := int(differs.sum())) and suspect.beyond.any():
         yield Finding(
             "nondeterministic",
-            # A cell that happens to agree between these runs is no more to be trusted.
-            np.any(differs, 0) | suspect.beyond,
+            # A cell that happens to agree is no more to be trusted, unless nearly all the wrong ones do.
+            differs | (suspect.beyond & (count > _FEW_VARY * suspect.beyond.sum())),
             f"repeated runs on the same inputs gave different values in {count:,} {plural('cell', count)}",
             "Look for threads that write the same place, a missing barrier, or state kept between calls.",
         )
