@@ -53,6 +53,39 @@ def test_elementwise_runs(adapter, shapes):
         assert (output("sub", a, b, route="runs", device=adapter, **options) == a - b).all()
 
 
+def framed(seed, dtype):
+    """Whole numbers in rows that start at, and end in, any part of a 64-bit word."""
+    random = np.random.default_rng(seed)
+    width, gap = (int(random.choice(sizes)) for sizes in ([18, 33, 64, 70, 136], [0, 1, 2, 4, 8]))
+    pitch = width + (-width % gap if seed % 2 and gap else gap)
+    return whole(1000, pitch, seed=seed, dtype=dtype)[:: random.choice([1, -1]), :width]
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "int8"])
+@pytest.mark.parametrize("seed", range(6))
+def test_runs_share_words_only_where_every_row_is_aligned(adapter, seed, dtype):
+    x = framed(seed, dtype)
+    exact, row = x.astype(int), whole(x.shape[1], seed=9, dtype=dtype)
+    for inplace in (False, True):
+        assert (output("sub", x, row, route="runs", device=adapter, inplace=inplace) == exact - row.astype(int)).all()
+    for axis, route in enumerate(("column_runs", "row_runs")):
+        assert (output("arg_max", x, axis=axis, keepdims=0, route=route, device=adapter) == exact.argmax(axis)).all()
+    if dtype != "int8":
+        output("layer_norm", x, row, row[::-1], route="row_runs", device=adapter, inplace=seed < 3)
+
+
+@pytest.mark.parametrize("width", [32, 18])
+def test_a_run_steps_over_the_gaps_in_a_row_of_several_axes(adapter, width):
+    x, gain = whole(240, 5, 40, dtype="bfloat16")[..., :width], whole(width, seed=1, dtype="bfloat16")
+    output("rms_norm", x, gain, axis=1, route="row_runs", device=adapter, inplace=True)
+
+
+@pytest.mark.parametrize("op", ["exp", "tanh", "sigmoid"])
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_the_short_formulas_hold_for_every_16_bit_value(adapter, op, dtype):
+    output(op, np.arange(1 << 16, dtype="u2").view(dtype), route="quick", device=adapter)
+
+
 @pytest.mark.parametrize("op", ["exp", "tanh", "sigmoid"])
 def test_runs_give_the_same_bits_as_a_thread_for_each_element(adapter, op):
     x = np.random.default_rng(0).integers(0, 2**32, 20_001, np.uint32).view(np.float32)

@@ -14,7 +14,7 @@ OPERATIONS = (
     "turns",  # of a loop
     "loads",  # of one element, or of up to four neighbours
     "stores",
-    "words",  # the elements that those move
+    "words",  # that those move, of 32 or 64 bits
     "broadcasts",  # loads of what the next thread loads too
     "scattered",  # loads and stores that are not beside the next thread's
     "jumps",  # cache lines that are far from the thread's last ones

@@ -17,16 +17,17 @@ def counted(**counts: float) -> Counts:
     return Counter(counts)
 
 
-def accesses(kind: str, elements: float, *, run: int = 1, along: int = 1, beside: int = 1) -> Counts:
-    """A thread's "loads" or "stores" of so many elements, in runs of neighbours.
+def accesses(kind: str, elements: float, *, run: int = 1, per_word: int = 1, along: int = 1, beside: int = 1) -> Counts:
+    """A thread's "loads" or "stores" of so many elements, in runs of neighbours, which may share their words.
 
     One run lies `along` from the thread's last, and `beside` from the next thread's.
     """
-    count = elements / run * -(-run // _VECTOR)
+    per_word = per_word or 1
+    count = elements / run * -(-run // (per_word * _VECTOR))
     if not beside:
         return counted(broadcasts=elements)
     jumps = elements / run * min(along / _FAR, 1) * min(beside / run, _LINE)
-    return counted(**{kind: count}, words=elements, scattered=count * (beside > _VECTOR), jumps=jumps)
+    return counted(**{kind: count}, words=elements / per_word, scattered=count * (beside > _VECTOR), jumps=jumps)
 
 
 def tree(lanes: int, words: int, arithmetic: float) -> Counts:

@@ -113,9 +113,22 @@ class Operand:
     format: Format
     view: View
     vector: bool = False
+    # The neighbours that a thread moves at once, and how many of them share a word that no other run has a part of.
+    run: int = 0
+    per_word: int = 0
 
     def seen_as(self, view: View) -> "Operand":
         return replace(self, view=view)
+
+    def in_runs(self, run: int, device: Device, *steps: int) -> "Operand":
+        """For runs that start at an element of the view, plus any multiples of `run` and of the `steps`.
+
+        A software driver pays for each word that it moves, whatever its size, so the widest that fits is taken.
+        """
+        strides = (stride for size, stride in zip(self.view.shape, self.view.strides, strict=True) if size > 1)
+        widest = 8 if "shader-int64" in device.features else 4
+        word = math.gcd(widest, self.format.size * math.gcd(run, self.view.offset, *strides, *steps))
+        return replace(self, run=run, per_word=word // self.format.size if word >= 4 else 0)
 
     def narrowed(self, limit: int) -> "Operand":
         """The same elements. A buffer of more than `limit` bytes is cut down to their span."""

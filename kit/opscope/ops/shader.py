@@ -2,7 +2,8 @@
 
 For an operand `x`, a template may call `x_at(i)` (the storage position of element i), `bits_x(at)`
 and `load_x(at)`, and for an output `put_x(at, bits)` and `store_x(at, value)`. A vector operand has
-`bits4_x(quad)` and `put4_x(quad, bits)` instead. `T` is the type that the pass computes in.
+`bits4_x(quad)` and `put4_x(quad, bits)` instead. One that is `in_runs` also has `run_x(at)` and
+`put_run_x(at, bits)`, for an array of neighbours. `T` is the type that the pass computes in.
 """
 
 import math
@@ -30,7 +31,7 @@ _FEATURES = {
     "shader-float32-atomic": ("atomic<f32>", r"\batomic<f32>"),
     "subgroup": ("subgroup", r"\bsubgroup[A-Z]\w*\s*\(|@builtin\((?:num_)?subgroup"),
 }
-# The elements that a thread takes at once. Software drivers pay for each load, and merge neighbouring ones.
+# The elements that a thread takes at once. Software drivers merge neighbouring loads.
 RUN = 16
 _MAX_CUTS = 64
 _DECLARATION = re.compile(r"\b(?:fn|struct|alias|const|var(?:<[^>]*>)?) (\w+)")
@@ -79,7 +80,10 @@ def dispatch(
             words |= {f"{name}_size{axis}": max(size, 1), f"{name}_stride{axis}": stride}
         ranks.append((name, len(fused.shape), fused.strides == (1,)))
     buffers = list(dict.fromkeys([*(x.buffer for x in tensors.values()), *(s.buffer for s in scratch.values())]))
-    slots = [(n, buffers.index(x.buffer), x.format, x.buffer.role != "input", x.vector) for n, x in tensors.items()]
+    slots = [
+        (name, buffers.index(x.buffer), x.format, x.buffer.role != "input", x.vector, x.run, x.per_word)
+        for name, x in tensors.items()
+    ]
     header = (
         ("fields", tuple(words)),
         ("walks", tuple(ranks)),
@@ -173,7 +177,7 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {"FORMATS": FORMATS, "math": math, "code": _code, "wgsl_type": wgsl_type}
 _templates.globals |= {"pair": _pair, "RUN": RUN}
-_templates.globals["folded"] = lambda merge, item, count: _folded(merge, [item % i for i in range(count)])
+_templates.globals["folded"] = lambda merge, item, count: _folded(merge, [item % {"i": i} for i in range(count)])
 _templates.filters |= {"u32": lambda n: f"{n:#x}u", "word": lambda n, bits: f"{n:#x}{'lu' if bits == 64 else 'u'}"}
 
 

@@ -55,7 +55,9 @@ def explain_unwritten(suspect: Suspect) -> Iterator[Finding]:
         if is_mended and reads.any():
             reads |= poisoned  # Zero was added to these.
         story = "the kernel reads its output before it writes it: from an output of zeros, it gives other values"
-        accumulating = ", or pass initial=0 to opscope.wgsl if the shader is meant to accumulate" if suspect.plan else ""
+        accumulating = (
+            ", or pass initial=0 to opscope.wgsl if the shader is meant to accumulate" if suspect.plan else ""
+        )
         yield Finding("reads_output", reads, story, f"Write every cell before reading it{accumulating}.")
         poisoned &= ~reads
     if poisoned.any():

@@ -78,7 +78,7 @@ fn score(product: T, head: u32, query: u32, key: u32, first: u32, end: u32) -> T
 {% for r in R %}
     {% for b in B %}s{{ r }}_{{ b }} = score(s{{ r }}_{{ b }}, head, query{{ r }}, key + {{ b }}u, first{{ r }}, end{{ r }}); {% endfor %}
 
-    let raised{{ r }} = safe_max(top{{ r }}, {{ folded("safe_max", "s%d_%%d" % r, block) }});
+    let raised{{ r }} = safe_max(top{{ r }}, {{ folded("safe_max", "s%d_%%(i)d" % r, block) }});
     // While every key is masked, the maximum is −∞, and subtracting it would give NaN.
     let shift{{ r }} = select(raised{{ r }}, T(0), is_infinite(raised{{ r }}));
     let rescale{{ r }} = exp_term(top{{ r }} - shift{{ r }});

@@ -48,14 +48,14 @@ fn apply({% for name in inputs %}{{ name }}: {{ "u32" if name == "condition" els
 {% if walk == "runs" %}
   let first = params.first + row * params.width + start;
   if (start + {{ run }}u <= params.width) {
-    // All loads come before the first store, so that a driver can merge them.
+{% for name in inputs %}
+    let {{ name }}_bits = {{ ("bits_%s(%s)" if name in constant else "run_%s(%s + start)") % (name, name) }};
+{% endfor %}
 {% for j in range(run) %}
-    let result{{ j }} = {{ quick or "apply" }}({% for name in inputs %}{{ operand(name, "bits_%s(%s%s)" % (name, name, "" if name in constant else " + start + %du" % j)) }}, {% endfor %}{{ "first + %du" % j if not quick }});
+    let result{{ j }} = {{ quick or "apply" }}({% for name in inputs %}{{ operand(name, name ~ "_bits" ~ ("" if name in constant else "[%d]" % j)) }}, {% endfor %}{{ "first + %du" % j if not quick }});
 {% endfor %}
     if (true{% for j in range(run) if quick %} & result{{ j }}.holds{% endfor %}) {
-{% for j in range(run) %}
-      store_out(out + start + {{ j }}u, result{{ j }}{{ ".value" if quick }});
-{% endfor %}
+      put_run_out(out + start, array({% for j in range(run) %}encode_{{ out }}(result{{ j }}{{ ".value" if quick }}), {% endfor %}));
       return;
     }
   }

@@ -40,7 +40,6 @@ _QUADS = Need(
     lambda call, _: all(x.view.offset == 0 and x.format.bits <= 32 for x in call.inputs),
 )
 _NARROW = Need("a dtype of at most 32 bits", lambda call, _: all(x.format.bits <= 32 for x in call.inputs))
-_WORDS = Need("a 32-bit output", lambda call, device: call.outputs[0].format.bits == 32 and _NARROW.holds(call, device))
 _EXACT_DIVISION = Need("a driver whose division rounds correctly", lambda _, device: device.rounds_division)
 _FUSED = Need("a driver whose fma rounds only once", lambda _, device: device.fuses_multiply_add)
 _MANY = Need(f"at least {MANY:,} elements", lambda call, _: call.outputs[0].size >= MANY)
@@ -115,7 +114,7 @@ def _plan(
         raise UnsupportedError("needs a form that WGSL has a builtin for")
     passes, run = [], _run_length(walk, tensors)
     for first, piece in pieces(tensors, device.max_binding_bytes) if call.outputs[0].size else ():
-        piece, uniforms, constant = _walked(walk, piece, run)
+        piece, uniforms, constant = _walked(walk, piece, run, device)
         step = dispatch(
             record.name,
             "elementwise/elementwise.wgsl",
@@ -147,7 +146,8 @@ def _run_length(walk: str, tensors: Mapping[str, Operand]) -> int:
     if walk != "runs":
         return 1 if walk == "each" else 4
     out = fuse(*(x.view for x in tensors.values()))[-1]
-    return 2 * RUN if out.size >= _LONG_RUNS_FROM and out.shape[-1] >= 32 * RUN else RUN
+    is_large = out.size >= _LONG_RUNS_FROM and out.shape[-1] >= 32 * RUN
+    return 2 * RUN if is_large and tensors["out"].format.bits == 32 else RUN
 
 
 def _counts(walk: str, run: int, tensors: Mapping[str, Operand], width: int, operations: int) -> Counts:
@@ -160,13 +160,13 @@ def _counts(walk: str, run: int, tensors: Mapping[str, Operand], width: int, ope
     counts = counted(turns=singles + 4 * (walk == "vec4"), arithmetic=operations * (run + singles))
     for name, x in tensors.items():
         kind, stride = "stores" if name == "out" else "loads", 1 if width else stride_of(x.view)
-        counts += accesses(kind, run, run=run, beside=stride * run) + accesses(kind, singles)
+        counts += accesses(kind, run, run=run, per_word=x.per_word, beside=stride * run) + accesses(kind, singles)
         counts += counted(divisions=divisions_in(x.view), addresses=1 + singles)
     return counts + counted(divisions=width > 0 and tensors["out"].view.size > 1)
 
 
 def _walked(
-    walk: str, tensors: dict[str, Operand], run: int
+    walk: str, tensors: dict[str, Operand], run: int, device: Device
 ) -> tuple[dict[str, Operand], dict[str, int], tuple[str, ...]]:
     """The operands as that walk reads them, its uniforms, and the inputs that stay the same along a run."""
     count = tensors["out"].view.size
@@ -178,6 +178,8 @@ def _walked(
     for (name, x), fused in zip(tensors.items(), fuse(*(x.view for x in tensors.values())), strict=True):
         view = fused if fused.shape else View((1,), (0,), fused.offset)
         rows[name], steps[name] = x.seen_as(view.take(range(len(view.shape) - 1))), view.strides[-1]
+        if walk == "runs" and steps[name]:
+            rows[name] = rows[name].in_runs(run, device)
     width = view.shape[-1]
     threads = count // width * groups(width, run)
     uniforms = {"width": width, **{f"{name}_step": step for name, step in steps.items()}, "count": threads}
@@ -190,7 +192,7 @@ def _has_runs(call: Call, _: Device) -> bool:
     return set(steps) <= {0, 1} and steps[-1] == 1
 
 
-_IN_RUNS = _MANY, _WORDS, Need(f"rows of at least {RUN} neighbouring elements", _has_runs)
+_IN_RUNS = _MANY, _NARROW, Need(f"rows of at least {RUN} neighbouring elements", _has_runs)
 _SHORT = Need(
     "a formula that is short enough to unroll",
     lambda call, _: call.op.name in _UNROLLED or (call.op.name == "gelu" and call.attrs["approximate"] == "tanh"),

@@ -37,11 +37,18 @@ class RowJob:
     context: Mapping[str, object] = field(default_factory=dict)
 
 
+def _row_starts(x: Operand, rows: Rows, method: str, device: Device) -> Operand:
+    starts, (row,) = x.seen_as(x.view.take(rows.kept)), fuse(x.view.take(rows.reduced))
+    if method == "runs" and row.strides[-1:] == (1,) and (len(row.shape) == 1 or row.shape[-1] % RUN == 0):
+        return starts.in_runs(RUN, device, *row.strides[:-1])
+    return starts
+
+
 @lru_cache(maxsize=64)
 def _counts(
     x: View,
     rows: Rows,
-    inputs: int,
+    per_word: tuple[int, ...],
     phases: int,
     operations: tuple[int, int],
     method: str,
@@ -49,13 +56,16 @@ def _counts(
     lanes: int,
     parts: int,
 ) -> Counts:
-    """Of a thread that reads its share of a row once for each phase, and then each of the `inputs` to normalise it."""
+    """Of a thread that reads its share of a row once for each phase, and then each input to normalise it.
+
+    `per_word` is that of x, of the other inputs, and last of the output.
+    """
     row, own, run = x.take(rows.reduced), groups(rows.terms, parts * lanes), RUN if method == "runs" else 1
     steps = {"along": stride_of(row) * lanes, "beside": stride_of(row if lanes > 1 else x.take(rows.kept))}
 
-    def sweep(kind: str) -> Counts:
-        moved = accesses(kind, own - own % run, run=run, **steps) + accesses(kind, own % run, **steps)
-        return moved + counted(divisions=own * divisions_in(row), addresses=own)
+    def sweep(kind: str, per_word: int) -> Counts:
+        moved = accesses(kind, own - own % run, run=run, per_word=per_word, **steps)
+        return moved + accesses(kind, own % run, **steps) + counted(divisions=own * divisions_in(row), addresses=own)
 
     turns, merge = own // run + own % run, operations[1] if method in _ONE_READ else 4
     counts = counted(arithmetic=operations[0] * own * (1 + (stage == "normalise")))
@@ -65,12 +75,12 @@ def _counts(
             merges = groups(parts, lanes)
             counts += accesses("loads", 4 * merges, run=4) + counted(turns=merges, arithmetic=merge * merges)
         else:
-            counts += sweep("loads") + counted(turns=turns, arithmetic=merge * turns)
+            counts += sweep("loads", per_word[0]) + counted(turns=turns, arithmetic=merge * turns)
     if stage == "partial statistics":
         return counts
-    for _ in range(inputs):
-        counts += sweep("loads")
-    return counts + sweep("stores") + counted(turns=turns, arithmetic=_FINISH_OPERATIONS)
+    for each in per_word[:-1]:
+        counts += sweep("loads", each)
+    return counts + sweep("stores", per_word[-1]) + counted(turns=turns, arithmetic=_FINISH_OPERATIONS)
 
 
 @dataclass(frozen=True)
@@ -99,7 +109,9 @@ class RowKernels:
             split, steps = parts > 1, groups(rows.terms, parts * RUN) + 2 * RUN
             workgroups = groups(rows.outputs * parts, threads)
         check_loops(4 * steps, device)
-        tensors = {name: t.seen_as(t.view.take(rows.kept)) for name, t in job.whole.items()} | dict(job.each_row)
+        tensors = {name: _row_starts(t, rows, method, device) for name, t in job.whole.items()} | dict(job.each_row)
+        inputs = tuple(name for name in job.whole if name != "y")
+        per_word = tuple(tensors[name].per_word for name in (*inputs, "y"))
         phases = 1 if method in _ONE_READ or not job.context.get("centred", True) else 2
 
         def step(stage: str) -> Pass:
@@ -117,8 +129,10 @@ class RowKernels:
                 steps=3 * groups(rows.terms, parts * lanes),
                 work=3 * rows.outputs * rows.terms,
                 busy=rows.outputs * parts * lanes,
-                counts=_counts(x.view, rows, len(job.whole) - 1, phases, self.operations, method, stage, lanes, parts),
+                counts=_counts(x.view, rows, per_word, phases, self.operations, method, stage, lanes, parts),
                 statistics=self.statistics,
+                inputs=inputs,
+                adjoining=tuple(name for name, t in tensors.items() if t.run),
                 method=method,
                 lanes=lanes,
                 threads=threads,

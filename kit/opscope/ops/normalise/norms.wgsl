@@ -43,8 +43,8 @@ fn running_end(acc: Stats, stats: Stats) -> Stats {
 fn plus(a: T, b: T) -> T { return a + b; }
 fn square_of(x: T) -> T { return opaque(x) * opaque(x); }
 fn of_run({% for j in range(RUN) %}x{{ j }}: T, {% endfor %}) -> Stats {
-  let mean = {{ "opaque(%s * %r)" % (folded("plus", "x%d", RUN), 1 / RUN) if centred else "T(0)" }};
-  return Stats(mean, {{ folded("plus", "square_of(x%d - mean)", RUN) }}, {{ RUN }}.0, 0.0);
+  let mean = {{ "opaque(%s * %r)" % (folded("plus", "x%(i)d", RUN), 1 / RUN) if centred else "T(0)" }};
+  return Stats(mean, {{ folded("plus", "square_of(x%(i)d - mean)", RUN) }}, {{ RUN }}.0, 0.0);
 }
 
 fn moments_start() -> Stats { return Stats(); }
@@ -66,13 +66,13 @@ fn finish(row: u32, gathered: Stats) -> Stats {
   return Stats(stats.xy, join(scaled_div(split(T(1)), scaled_sqrt(scaled_add(split(stats.y), epsilon)))), stats.w);
 }
 
-fn normalised(row: u32, k: u32, x: T, stats: Stats) -> T {
+fn normalised(stats: Stats{% for name in inputs %}, {{ name }}: T{% endfor %}) -> T {
   var y = {{ staged }}(opaque(opaque(prepared(x, stats)) - stats.x) * stats.z);
 {% if "gain" in formats %}
-  y = {{ staged }}(opaque(y) * T(load_gain(gain_at(row) + gain_along(k))));
+  y = {{ staged }}(opaque(y) * gain);
 {% endif %}
 {% if "bias" in formats %}
-  y += T(load_bias(bias_at(row) + bias_along(k)));
+  y += bias;
 {% endif %}
   return y;
 }

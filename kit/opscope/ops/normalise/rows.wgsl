@@ -1,11 +1,15 @@
 {#
   Gathers each row's statistics in phases, and then writes the row. The included template defines,
   for each phase p: p_start(), p_lift(x, stats), p_merge(a, b) and p_end(acc, stats). It also
-  defines finish(row, stats), normalised(row, k, x, stats) and report(row, stats). With the method
-  "runs", its phase "running" takes runs of neighbours whole, through of_run(...).
+  defines finish(row, stats), normalised(stats, each of the `inputs`) and report(row, stats). With
+  the method "runs", its phase "running" takes runs of neighbours whole, through of_run(...).
 #}
 {% from "wgsl/macros.wgsl" import entry, tree, repeat %}
 {% set rows_a_group = threads // lanes %}
+{% macro at(name, k="k") %}{{ name }}_at(row) + {{ name }}_along({{ k }}){% endmacro %}
+{% macro run_of(name) -%}
+  {% if name in adjoining %}run_{{ name }}({{ at(name) }}){% else %}array({% for j in range(RUN) %}bits_{{ name }}({{ at(name, "k + %du" % j) }}), {% endfor %}){% endif %}
+{% endmacro %}
 alias Stats = vec4<T>;
 
 {% import statistics as family with context %}
@@ -42,7 +46,8 @@ var<workgroup> lane_results: array<Stats, {{ threads }}>;
 {% if method == "runs" %}
   k = start;
 {% call repeat("k < runs_end", "k += " ~ RUN ~ "u") %}
-    running = running_merge(running, of_run({% for j in range(RUN) %}load_x(x_row + x_along(k + {{ j }}u)), {% endfor %}));
+    let bits = {{ run_of("x") }};
+    running = running_merge(running, of_run({% for j in range(RUN) %}decode_{{ formats.x }}(bits[{{ j }}]), {% endfor %}));
 {% endcall %}
 {% endif %}
   k = runs_end;
@@ -68,17 +73,25 @@ var<workgroup> lane_results: array<Stats, {{ threads }}>;
 {% if method == "runs" %}
   k = start;
 {% call repeat("k < runs_end", "k += " ~ RUN ~ "u") %}
-{% for j in range(RUN) %}
-    let y{{ j }} = normalised(row, k + {{ j }}u, load_x(x_row + x_along(k + {{ j }}u)), stats);
+{% for name in inputs %}
+    let {{ name }}_bits = {{ run_of(name) }};
 {% endfor %}
+    let y_bits = array(
 {% for j in range(RUN) %}
-    store_y(y_at(row) + y_along(k + {{ j }}u), y{{ j }});
+      encode_{{ formats.y }}(normalised(stats{% for name in inputs %}, T(decode_{{ formats[name] }}({{ name }}_bits[{{ j }}])){% endfor %})),
 {% endfor %}
+    );
+{% if "y" in adjoining %}
+    put_run_y({{ at("y") }}, y_bits);
+{% else %}
+    {% for j in range(RUN) %}put_y({{ at("y", "k + %du" % j) }}, y_bits[{{ j }}]); {% endfor %}
+
+{% endif %}
 {% endcall %}
 {% endif %}
   k = runs_end;
 {% call repeat("k < end", "k += " ~ lanes ~ "u") %}
-    store_y(y_at(row) + y_along(k), normalised(row, k, load_x(x_row + x_along(k)), stats));
+    store_y({{ at("y") }}, normalised(stats{% for name in inputs %}, T(load_{{ name }}({{ at(name) }})){% endfor %}));
 {% endcall %}
   if (start == 0u) { report(row, stats); }
 {% endif %}

@@ -31,8 +31,8 @@ fn running_end(acc: Stats, stats: Stats) -> Stats { return acc; }
 fn peak_key(x: T) -> Bits { return select(sort_key(x), ALL_ONES, is_nan(x)); }
 fn of_run({% for j in range(RUN) %}x{{ j }}: T, {% endfor %}) -> Stats {
   // The highest sort key is the maximum, once NaN has been given the highest of all.
-  let peak = Stats(from_sort_key({{ folded("max", "peak_key(x%d)", RUN) }}));
-  return total_end({{ folded("total_merge", "total_lift(x%d, peak)", RUN) }}, peak);
+  let peak = Stats(from_sort_key({{ folded("max", "peak_key(x%(i)d)", RUN) }}));
+  return total_end({{ folded("total_merge", "total_lift(x%(i)d, peak)", RUN) }}, peak);
 }
 
 // Without a finite maximum, the whole row is NaN. A sound softmax multiplies by the reciprocal of its sum.
@@ -44,7 +44,7 @@ fn finish(row: u32, stats: Stats) -> Stats {
 {% endif %}
   return Stats(stats.x, select(not_a_number(), factor, is_finite(stats.x)), 0.0, 0.0);
 }
-fn normalised(row: u32, k: u32, x: T, stats: Stats) -> T {
+fn normalised(stats: Stats, x: T) -> T {
 {% if logarithm %}
   return opaque(x - stats.x) - stats.y;
 {% elif method == "naive" %}

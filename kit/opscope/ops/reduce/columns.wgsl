@@ -21,9 +21,9 @@
   let end = min(params.terms, (part + 1u) * length);
   var k = part * length;
 {% call repeat("k < end", "k++") %}
-    let at = first + term_at(k);
+    let bits = run_x(first + term_at(k));
 {% for j in range(width) %}
-    acc{{ j }} = merge(acc{{ j }}, lift(bits_x(at + {{ j }}u), params.first_term + k));
+    acc{{ j }} = merge(acc{{ j }}, lift(bits[{{ j }}], params.first_term + k));
 {% endfor %}
 {% endcall %}
   // The accumulators pass through acc0 in turn: an array would be indexed in memory.

@@ -19,7 +19,12 @@ fn accumulate(output: u32, start: u32, end: u32) -> Acc {
   var k = start;
 {% for run in (tiling.run, 4, 1) | unique if run <= tiling.run %}
 {% call repeat("k + " ~ run ~ "u <= end", "k += " ~ run ~ "u") %}
-    acc = merge(acc, {{ folded("merge", "term(output, row, k + %du)", run) }});
+{% if run == tiling.run %}
+    let bits = run_x(row + term_at(k));
+    acc = merge(acc, {{ folded("merge", "lift(bits[%(i)d], params.first_term + k + %(i)du)", run) }});
+{% else %}
+    acc = merge(acc, {{ folded("merge", "term(output, row, k + %(i)du)", run) }});
+{% endif %}
 {% endcall %}
 {% endfor %}
   return acc;

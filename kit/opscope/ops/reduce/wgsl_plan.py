@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from ...devices import Ownership, Pass, Plan
+from ...devices import Device, Ownership, Pass, Plan
 from ...errors import UnsupportedError
 from ...tensors import View, fuse, halves
 from ..counts import Counts, accesses, counted, divisions_in, stride_of, tree
@@ -84,8 +84,11 @@ class _Job:
     y: Operand
     kept: int
     last_index: bool
-    limit: int
-    subgroup_size: int
+    device: Device
+
+    @property
+    def limit(self) -> int:
+        return self.device.max_binding_bytes
 
     @property
     def item_bytes(self) -> int:
@@ -136,12 +139,22 @@ class _Job:
         for half in halves(box, self.first_long_axis(box, self.kept)):
             yield from self.blocks(half)
 
-    def counts(self, tiling: Tiling, x: View, terms: int, combining: bool) -> Counts:
+    def as_read(self, tiling: Tiling, x: Operand) -> Operand:
+        """With the view of each output's first term."""
+        firsts = x.view.take(range(self.kept))
+        if tiling.across > 1:  # The last run of a row moves back, to end where the row does.
+            rows = x.view.take(axis for axis in range(len(x.view.shape)) if axis != self.kept - 1)
+            x = x.seen_as(rows).in_runs(tiling.across, self.device, firsts.shape[-1])
+        elif tiling.run > 1:
+            x = x.seen_as(firsts).in_runs(tiling.run, self.device)
+        return replace(x, view=firsts, vector=self.tiling.vector)
+
+    def counts(self, tiling: Tiling, x: View, per_word: int, terms: int, combining: bool) -> Counts:
         """Of a thread in a pass where each part of an output has so many terms."""
         kept, reduced = x.take(range(self.kept)), x.take(range(self.kept, len(x.shape)))
         merge, width = _MERGE_OPERATIONS.get(self.accumulator, 30), tiling.across
         if tiling.subgroups:
-            lanes = min(self.subgroup_size, tiling.lanes)
+            lanes = min(self.device.subgroup_size, tiling.lanes)
             rows = groups(tiling.outputs * lanes, tiling.lanes)
             own, shuffles = min(rows, kept.size) * groups(terms, lanes), rows * math.log2(lanes)
             merges = counted(
@@ -154,7 +167,9 @@ class _Job:
         runs, rest = divmod(own, run)
         turns = groups(own, tiling.unroll) if tiling.unroll > 1 else runs + rest // 4 + rest % 4
         return (
-            accesses("loads", own * width, run=run * width, along=along * tiling.lanes, beside=beside)
+            accesses(
+                "loads", own * width, run=run * width, per_word=per_word, along=along * tiling.lanes, beside=beside
+            )
             + accesses("stores", width, beside=width)
             + counted(addresses=own / run + width, arithmetic=_LOOP_OPERATIONS * turns * tiling.unroll)
             + tree(tiling.lanes, 1, merge)
@@ -175,12 +190,14 @@ class _Job:
         def step(label: str, tiling: Tiling, parts: int, terms: int, combining: bool) -> Pass:
             inner = len(box[self.kept - 1]) if tiling.across > 1 else 1
             threads = outputs // inner * groups(inner, tiling.across) * parts
+            sharing = self.device.subgroup_size if tiling.subgroups else tiling.threads if tiling.lanes > 1 else 1
+            read = self.as_read(tiling, x)
             return dispatch(
                 label,
                 f"reduce/{'subgroups' if tiling.subgroups else 'columns' if tiling.across > 1 else 'reduce'}.wgsl",
                 groups(threads, tiling.threads) if tiling.in_runs else groups(outputs, tiling.outputs) * parts,
                 working=x.format.working,
-                tensors={"x": replace(x, view=x.view.take(range(self.kept)), vector=self.tiling.vector), "y": y},
+                tensors={"x": read, "y": y},
                 scratch=scratch,
                 walks={"term_at": x.view.take(range(self.kept, len(box))).at(0)},
                 uniforms={
@@ -194,8 +211,8 @@ class _Job:
                 steps=groups(terms, parts * tiling.terms_a_step),
                 work=outputs * terms,
                 threads=tiling.threads,
-                busy=threads * (self.subgroup_size if tiling.subgroups else tiling.threads if tiling.lanes > 1 else 1),
-                counts=self.counts(tiling, x.view, groups(terms, parts), combining),
+                busy=threads * sharing,
+                counts=self.counts(tiling, x.view, read.per_word, groups(terms, parts), combining),
                 reduction=self.reduction,
                 accumulator=self.accumulator,
                 tiling=tiling,
@@ -223,23 +240,22 @@ def plan(
     x: Operand,
     y: Operand,
     last_index: bool,
-    limit: int,
-    subgroup_size: int,
+    device: Device,
 ) -> Plan:
     if not rows.outputs:
         return Plan(())
     (kept,), (reduced,) = fuse(x.view.take(rows.kept)), fuse(x.view.take(rows.reduced))
     x = x.seen_as(View(kept.shape + reduced.shape, kept.strides + reduced.strides, x.view.offset))
     y = y.seen_as(View.contiguous(kept.shape))
-    job = _Job(reduction, tiling, accumulator, x, y, len(kept.shape), last_index, limit, subgroup_size)
+    job = _Job(reduction, tiling, accumulator, x, y, len(kept.shape), last_index, device)
 
     passes: list[Pass] = []
     depths: dict[Ranges, int] = {}
     for outer in job.output_windows(tuple(map(range, x.view.shape))):
-        y_window = y.seen_as(y.view.boxed(outer[: job.kept])).narrowed(limit)
+        y_window = y.seen_as(y.view.boxed(outer[: job.kept])).narrowed(job.limit)
         carry = Scratch.of(0, "Acc", y_window.view.size, job.item_bytes)
         for window in job.input_windows(outer):
-            x_window = x.seen_as(x.view.boxed(window)).narrowed(limit)
+            x_window = x.seen_as(x.view.boxed(window)).narrowed(job.limit)
             for block in job.blocks(window):
                 if len(passes) > _MAX_BLOCKS:
                     raise UnsupportedError(

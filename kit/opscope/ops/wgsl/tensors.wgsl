@@ -28,16 +28,17 @@ fn {{ name }}(element: u32) -> u32 {
 }
 {% endfor %}
 
-{% for name, binding, format, writable, vector in tensors %}
+{% for name, binding, format, writable, vector, run, own_per_word in tensors %}
 {% set buffer = "buffer%d" % binding %}
-{% set per_word = 4 // format.size %}
+{% set per_word = own_per_word or 4 // format.size %}
+{% set word = "u%d" % (8 * format.size * per_word) %}
 {% set width = 8 * format.size %}
 {% set mask = (2 ** width - 1) | u32 %}
 {% set raw = "vec2<u32>" if width == 64 else "u32" %}
 {% if vector %}
 {% set element = {32: "vec4<u32>", 16: "vec2<u32>", 8: "u32"}[width] %}
 {% else %}
-{% set element = "atomic<u32>" if writable and width < 32 else raw %}
+{% set element = raw if per_word < 2 else "atomic<u32>" if writable and not own_per_word else word %}
 {% endif %}
 @group(0) @binding({{ binding }}) var<storage, {{ "read_write" if writable else "read" }}> {{ buffer }}: array<{{ element }}>;
 
@@ -60,17 +61,38 @@ fn put4_{{ name }}(quad: u32, bits: vec4<u32>) {
   {{ buffer }}[quad] = bits.x | (bits.y << 8u) | (bits.z << 16u) | (bits.w << 24u);
 {% endif %}
 }
-{% elif width >= 32 %}
+{% elif per_word < 2 %}
 fn bits_{{ name }}(at: u32) -> {{ raw }} { return {{ buffer }}[at]; }
 fn put_{{ name }}(at: u32, bits: {{ raw }}) { {{ buffer }}[at] = bits; }
 {% else %}
 fn bits_{{ name }}(at: u32) -> u32 {
-  let word = {{ "atomicLoad(&%s[at / %du])" % (buffer, per_word) if writable else "%s[at / %du]" % (buffer, per_word) }};
-  return (word >> (at % {{ per_word }}u * {{ width }}u)) & {{ mask }};
+  let word = {{ ("atomicLoad(&%s[at / %du])" if "atomic" in element else "%s[at / %du]") % (buffer, per_word) }};
+  return u32(word >> (at % {{ per_word }}u * {{ width }}u)) & {{ mask }};
 }
-// Other threads own the rest of the word, so flip only the bits that change.
+// Flips only the bits that change, since the rest of the word holds other elements.
 fn put_{{ name }}(at: u32, bits: u32) {
-  atomicXor(&{{ buffer }}[at / {{ per_word }}u], (bits_{{ name }}(at) ^ bits) << (at % {{ per_word }}u * {{ width }}u));
+  let flips = {{ word }}(bits_{{ name }}(at) ^ bits) << (at % {{ per_word }}u * {{ width }}u);
+  {{ ("atomicXor(&%s[at / %du], flips)" if "atomic" in element else "%s[at / %du] ^= flips") % (buffer, per_word) }};
+}
+{% endif %}
+{% if run %}
+fn run_{{ name }}(at: u32) -> array<{{ raw }}, {{ run }}> {
+{% if own_per_word > 1 %}
+  {% for w in range(run // per_word) %}let word{{ w }} = {{ buffer }}[at / {{ per_word }}u + {{ w }}u]; {% endfor %}
+
+  return array({% for j in range(run) %}u32(word{{ j // per_word }} >> {{ j % per_word * width }}u) & {{ mask }}, {% endfor %});
+{% else %}
+  return array({% for j in range(run) %}bits_{{ name }}(at + {{ j }}u), {% endfor %});
+{% endif %}
+}
+fn put_run_{{ name }}(at: u32, bits: array<{{ raw }}, {{ run }}>) {
+{% for first in range(0, run, own_per_word or 1) %}
+{% if own_per_word > 1 %}
+  {{ buffer }}[at / {{ per_word }}u + {{ first // per_word }}u] = {% for j in range(per_word) %}{{ " | " if j }}({{ word }}(bits[{{ first + j }}]) << {{ j * width }}u){% endfor %};
+{% else %}
+  put_{{ name }}(at + {{ first }}u, bits[{{ first }}]);
+{% endif %}
+{% endfor %}
 }
 {% endif %}
 fn load_{{ name }}(at: u32) -> {{ wgsl_type(format) }} { return decode_{{ format }}(bits_{{ name }}(at)); }

@@ -63,7 +63,7 @@ def ceiling_of(device: Device) -> Ceiling:
     with as_stage("Measuring the device's ceiling", 0):
         x, y = (Tensor.of(np.ones(_COPY_BYTES // 4, np.float32)) for _ in range(2))
         if device.backend == "wgpu":
-            return Ceiling(2 * _COPY_BYTES / _best(device, _copies(x, y)), _multiply_adds(device))
+            return Ceiling(2 * _COPY_BYTES / _best(device, _copies(x, y, device)), _multiply_adds(device))
         assert isinstance(device, HostDevice)
         source, target, square = map(device.upload, (x.storage, y.storage, np.ones((_MATRIX, _MATRIX), np.float32)))
         copy, product = _waited_for(device, setitem, target, ..., source), _waited_for(device, matmul, square, square)
@@ -86,10 +86,11 @@ def _source(name: str) -> str:
     return Path(__file__).with_name(name).read_text(encoding="utf-8")
 
 
-def _copies(x: Tensor, y: Tensor) -> list[TimedJob]:
-    """GPUs want a vector or two for each thread, and software drivers more."""
+def _copies(x: Tensor, y: Tensor, device: Device) -> list[TimedJob]:
+    """GPUs want a vector or two for each thread, and software drivers more, of the widest words."""
     bindings = Binding(Buffer("input", 0, _COPY_BYTES), False), Binding(Buffer("output", 0, _COPY_BYTES), True)
-    vectors, source = _COPY_BYTES // 16, _source("copy.wgsl")
+    vector = "vec2<u64>" if "shader-int64" in device.features else "vec4<u32>"
+    vectors, source = _COPY_BYTES // 16, f"alias Vector = {vector};\n{_source('copy.wgsl')}"
     passes = [
         Pass("copy", source, bindings, {}, (vectors // _THREADS // each, 1, 1), constants={"EACH": each})
         for each in (1, 4)

@@ -1,6 +1,6 @@
-// As plain a stream through memory as there is.
-@group(0) @binding(0) var<storage, read> x: array<vec4f>;
-@group(0) @binding(1) var<storage, read_write> y: array<vec4f>;
+// As plain a stream through memory as there is. The host declares Vector, of 16 bytes.
+@group(0) @binding(0) var<storage, read> x: array<Vector>;
+@group(0) @binding(1) var<storage, read_write> y: array<Vector>;
 // 1 or 4.
 override EACH: u32;
 
