@@ -57,7 +57,7 @@ def _trials(n: int) -> Iterator[tuple[str, Call]]:
     yield from sums("column_runs", [0], (4, n), (48, n // 16))
     yield from products("naive", (2, long // 2, 3), (n // 128, 4, 64), (n // 4096, 64, 64))
     yield from products("vector", (4, long // 4, 8), (n // 64, 4, 64), (n // 1024, 64, 64))
-    yield from products("registers", (4, max(n // 16, 8192), 8), (max(n // 4, 8192), 4, 8))
+    yield from products("registers", (4, max(n // 16, 8192), 8), (max(n // 4, 16_384), 3, 8))
 
 
 def _on_scratch(route: str, call: Call, device: Device) -> Plan:
