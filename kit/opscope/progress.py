@@ -1,13 +1,22 @@
 """Lets long work report how far it is, and lets whoever watches stop it by raising."""
 
+import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
 
 Watcher = Callable[[str, float], None]
+T = TypeVar("T")
+
+# Temporaries of a chunk stay in cache. Threads take longer ones, since each NumPy call hands over Python's lock.
+_CHUNK, _SHARED_CHUNK, _FIRST = 1 << 15, 1 << 16, 1 << 10
+SHARED_FROM, _MOST_CORES = 1 << 19, 4
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
 
@@ -41,6 +50,26 @@ def chunks(stage: str, total: int, size: int) -> Iterator[slice]:
     for start in range(0, max(total, 1), size):
         report(stage, start / max(total, 1))
         yield slice(start, min(start + size, total))
+
+
+def over_chunks(stage: str, total: int, work: Callable[[slice], T]) -> list[T]:
+    """NumPy's work on each slice of `total` items, in order and without its warnings. Several cores share a large one.
+
+    The first slice goes alone, so whatever `work` computes lazily is computed once, and on this thread.
+    """
+    quietly, cores = np.errstate(all="ignore")(work), min(os.cpu_count() or 1, _MOST_CORES)
+    if total < SHARED_FROM or cores == 1:
+        return [quietly(chunk) for chunk in chunks(stage, total, _CHUNK)]
+    report(stage)
+    done, pool = [quietly(slice(0, _FIRST))], ThreadPoolExecutor(cores)
+    rest = [slice(start, min(start + _SHARED_CHUNK, total)) for start in range(_FIRST, total, _SHARED_CHUNK)]
+    try:
+        for result in pool.map(quietly, rest):
+            report(stage, len(done) / len(rest))
+            done.append(result)
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return done
 
 
 _DELAY_SECONDS = 1.0

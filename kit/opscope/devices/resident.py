@@ -119,7 +119,8 @@ class Resident(LoadedPlan):
 
 _MOST_PLANS = 32
 _MOST_PASSES = 4
-_MOST_BYTES = 1 << 18
+# Of one plan, and of all that are kept.
+_MOST_BYTES, _MOST_KEPT_BYTES = 12 << 20, 16 << 20
 
 
 def is_small(plan: Plan) -> bool:
@@ -144,7 +145,7 @@ class Replays:
             replay.close()  # It may be half made, or still mapped.
             raise
         self._kept[key] = replay
-        if len(self._kept) > _MOST_PLANS:
+        while len(self._kept) > _MOST_PLANS or sum(one.size for one in self._kept.values()) > _MOST_KEPT_BYTES:
             self._kept.pop(next(iter(self._kept))).close()
 
 
@@ -152,6 +153,7 @@ class _Replay(Resident):
     """Each run starts from the bytes that fresh buffers would hold, and takes one submission."""
 
     _readback: Any = None
+    size = 0
 
     def execute(self, plan: Plan, inputs: Sequence[Tensor], outputs: Sequence[Tensor], compiler: Compiler) -> None:
         self._take(plan, inputs, outputs)
@@ -169,13 +171,15 @@ class _Replay(Resident):
         self._gpu.queue.submit([encoder.finish()])
         # As in wgpu's own read_buffer: plain "READ" would make a second, empty submission.
         self._readback.map_sync("READ_NOSYNC")
-        read = np.frombuffer(self._readback.read_mapped(), np.uint8)
-        self._readback.unmap()
+        read = np.frombuffer(self._readback.read_mapped(copy=False), np.uint8)
         for buffer, start in places.items():
             self._host_bytes(buffer)[:] = read[start : start + buffer.size]
+        del read
+        self._readback.unmap()
         self._tensors = {}
 
     def _set_up(self, compiler: Compiler) -> None:
+        self.size = self._plan.size()
         self.upload()
         self.compile(compiler)
         size = sum(resident.size for buffer, resident in self._buffers.items() if buffer.role == "output")

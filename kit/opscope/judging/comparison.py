@@ -2,17 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from .. import progress
+from ..caching import cached_property
 from ..ops.accuracy import UNBOUNDED
 from ..tensors import Array, Format, Tolerance, convert, format_of, same_value, widen
 from ..tensors.tolerance import Allowance
 from . import screen
-from .noise import Noise
+from .noise import InUlp, Noise
 
 # Small enough that the float64 temporaries stay in cache.
 _CHUNK = 1 << 15
@@ -37,7 +38,7 @@ class Comparison:
 
     output: Array
     reference: Array
-    tolerance: Tolerance | Allowance
+    tolerance: Tolerance | Allowance | InUlp
     stored: Array | None = None
     residual: Array | None = None
     # The output's rounding noise, which two bare arrays lack, and whether the tolerance is the default one.
@@ -51,7 +52,7 @@ class Comparison:
     @cached_property
     def flat(self) -> dict[str, Array]:
         arrays = {name: getattr(self, name) for name in ("output", "reference", "stored", "residual")}
-        if not isinstance(self.tolerance, Tolerance):
+        if callable(self.tolerance):
             arrays["allowance"] = np.broadcast_to(self.tolerance(), self.output.shape)
         return {name: array.reshape(-1) for name, array in arrays.items() if array is not None}
 
@@ -73,58 +74,64 @@ class Comparison:
 
     @cached_property
     def summary(self) -> Summary:
-        return self._sweep()
+        return _merged(self._unscreened() if self._can_be_screened else self._each_chunk(attrgetter("summary")))
 
     @cached_property
     def ratios(self) -> Array:
-        """Error ÷ tolerance at every element, as float32. The same pass makes the summary."""
-        ratios = np.empty(self.output.shape, np.float32)
-        vars(self)["summary"] = self._sweep(ratios.reshape(-1))
-        return ratios
+        """Error ÷ tolerance at every element, as float32. A failing cell does not round down to 1."""
+
+        def kept_over_one(cells: Cells) -> Array:
+            return np.maximum(cells.ratio, cells.fails * (1 + 2.0**-23)) if cells.summary.failures else cells.ratio
+
+        return self._drawn(kept_over_one, np.float32)
 
     @cached_property
     def ulps(self) -> Array:
-        """The error in ULP at every element. The same pass makes the ratios and the summary."""
-        ulps, ratios = np.empty(self.output.shape), np.empty(self.output.shape, np.float32)
-        vars(self).update(summary=self._sweep(ratios.reshape(-1), ulps.reshape(-1)), ratios=ratios)
-        return ulps
+        """The error in ULP at every element."""
+        return self._drawn(lambda cells: cells.ulp, np.float64)
 
-    def _sweep(self, ratios: Array | None = None, ulps: Array | None = None) -> Summary:
-        if not self.output.size:
-            return Summary(0, 0.0, 0.0, None, None)
-        failures, max_ulp, max_ratio, worst, worst_by_ulp = 0, 0.0, 0.0, 0, 0
-        ratio = np.inf
+    def _drawn(self, measure: Callable[["Cells"], Array], dtype: Any) -> Array:
+        """As `map`, but the same pass finds the summary and the failing cells."""
+        values, failing = np.empty(self.output.shape, dtype), np.zeros(self.output.shape, bool)
+
+        def keep(cells: Cells) -> Summary:
+            values.reshape(-1)[cells.selection] = measure(cells)
+            if cells.summary.failures:
+                failing.reshape(-1)[cells.selection] = cells.fails
+            return cells.summary
+
+        vars(self).update(summary=_merged(self._each_chunk(keep)), failing=failing)
+        return values
+
+    def _each_chunk(self, summarise: Callable[["Cells"], Summary]) -> list[Summary]:
+        return progress.over_chunks("Comparing", self.output.size, lambda chunk: summarise(self.cells(chunk)))
+
+    @property
+    def _can_be_screened(self) -> bool:
+        """Whether these are two bare float32 or float64 arrays."""
+        is_bare = self.stored is self.reference and self.residual is None and type(self.tolerance) is Tolerance
+        return is_bare and self.output.dtype in screen.DTYPES and self.reference.dtype in screen.DTYPES
+
+    def _unscreened(self) -> list[Summary]:
+        """Of the chunks that a cheap screen cannot prove to be no worse than earlier ones."""
+        assert isinstance(self.tolerance, Tolerance)
+        parts, ulp, ratio = list[Summary](), 0.0, 0.0
         with np.errstate(all="ignore"):
             for chunk in progress.chunks("Comparing", self.output.size, _CHUNK):
+                arrays = self.flat["output"][chunk], self.flat["stored"][chunk]
                 # After a chunk that failed, the next is likely to fail too, and a screen would be wasted.
-                if ratios is None and ratio <= 1 and self._is_within(chunk, max_ulp, min(max_ratio, 1)):
-                    continue
-                cells = self.cells(chunk)
-                if cells.ulp[at := int(cells.ulp.argmax())] > max_ulp:
-                    max_ulp, worst_by_ulp = float(cells.ulp[at]), chunk.start + at
-                if (ratio := cells.ratio[at := int(cells.ratio.argmax())]) > max_ratio:
-                    max_ratio, worst = float(ratio), chunk.start + at
-                failures += int(np.count_nonzero(cells.fails)) if ratio > 1 else 0
-                if ulps is not None:
-                    ulps[chunk] = cells.ulp
-                if ratios is not None:
-                    # A failing cell must not round down to 1.
-                    ratios[chunk] = (
-                        np.where(cells.fails, np.maximum(cells.ratio, 1 + 2.0**-23), cells.ratio)
-                        if ratio > 1
-                        else cells.ratio
-                    )
-        return Summary(
-            failures, max_ulp, max_ratio, worst if max_ratio else worst_by_ulp, worst_by_ulp if max_ulp else worst
-        )
+                if not parts or parts[-1].failures or not screen.is_within(*arrays, self.tolerance, ulp, min(ratio, 1)):
+                    parts.append(self.cells(chunk).summary)
+                    ulp, ratio = max(ulp, parts[-1].max_ulp), max(ratio, parts[-1].max_ratio)
+        return parts
 
-    def _is_within(self, chunk: slice, ulp: float, ratio: float) -> bool:
-        """Whether a cheap screen proves that no cell exceeds these. It covers two bare float32 or float64 arrays."""
-        if self.stored is not self.reference or self.residual is not None or type(self.tolerance) is not Tolerance:
-            return False
-        if self.output.dtype not in screen.DTYPES or self.reference.dtype not in screen.DTYPES:
-            return False
-        return screen.is_within(self.flat["output"][chunk], self.flat["stored"][chunk], self.tolerance, ulp, ratio)
+
+def _merged(parts: list[Summary]) -> Summary:
+    """Of equal errors, the first is the worst. Where one measure is 0 everywhere, the other names the cell."""
+    by_ulp, by_ratio = max(parts, key=attrgetter("max_ulp")), max(parts, key=attrgetter("max_ratio"))
+    worst = by_ratio.worst if by_ratio.max_ratio else by_ulp.worst_by_ulp
+    worst_by_ulp = by_ulp.worst_by_ulp if by_ulp.max_ulp else worst
+    return Summary(sum(part.failures for part in parts), by_ulp.max_ulp, by_ratio.max_ratio, worst, worst_by_ulp)
 
 
 def _measure(compute: Callable[["Cells"], Array]) -> "cached_property[Array]":
@@ -183,6 +190,8 @@ class Cells:
     @_measure
     def allowed(self) -> Array:
         stated = self._tolerance
+        if isinstance(stated, InUlp):
+            return stated.most * self.spacing
         if not isinstance(stated, Tolerance):
             return self._arrays["allowance"]
         return stated.allowed(self.output, self.expected, self.format)
@@ -207,6 +216,16 @@ class Cells:
     @_measure
     def fails(self) -> Array:
         return self.ratio > 1
+
+    @cached_property
+    def summary(self) -> Summary:
+        """For a slice of cells."""
+        if not self.output.size:
+            return Summary(0, 0.0, 0.0, None, None)
+        assert isinstance(self.selection, slice)
+        by_ulp, by_ratio, start = int(self.ulp.argmax()), int(self.ratio.argmax()), self.selection.start
+        failures = int(np.count_nonzero(self.fails)) if self.ratio[by_ratio] > 1 else 0
+        return Summary(failures, float(self.ulp[by_ulp]), float(self.ratio[by_ratio]), start + by_ratio, start + by_ulp)
 
     @np.errstate(all="ignore")
     def difference(self, target: Array, residual: Array | None = None) -> Array:

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from operator import setitem
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from .. import progress
 from ..ops.accuracy import ErrorModel, Spread, hypot
 from ..tensors import FLOAT32, Array, Format, widen
+from ..tensors.tolerance import Allowance
 from .reference import Reference
 
 MULTIPLE = 6
@@ -44,6 +46,13 @@ def _run_of(view: Array, start: int, stop: int) -> Array:
         return view[first : last + 1].reshape(-1)[start - first * inner : stop - first * inner]
     parts = ((view[i], start - i * inner, stop - i * inner) for i in range(first, last + 1))
     return np.concatenate([_run_of(part, max(low, 0), min(high, inner)) for part, low, high in parts])
+
+
+@dataclass(frozen=True)
+class InUlp:
+    """A tolerance of so many ULP from the unrounded reference, which needs no array."""
+
+    most: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,18 +95,20 @@ class Noise:
     @cached_property
     def limit(self) -> Array:
         """The tolerance of every cell."""
-        op = self.reference.op
         if self.spread:
             return self._whole(self.limit_at)
-        if op.float32_ulp and self.output is FLOAT32:
-            return self._whole(lambda cells: op.float32_ulp * FLOAT32.spacing(self._at(self.values, cells)))
-        return self.fixed(op.bound)
+        if in_ulp := self._in_ulp:
+            return self._whole(lambda cells: in_ulp.most * FLOAT32.spacing(self._at(self.values, cells)))
+        return self.fixed(self.reference.op.bound)
+
+    @property
+    def _in_ulp(self) -> InUlp | None:
+        most = self.reference.op.float32_ulp
+        return InUlp(most) if most and self.output is FLOAT32 else None
 
     def _whole(self, measure: Callable[[slice], Array]) -> Array:
         values = np.empty(self.values.size)
-        with np.errstate(all="ignore"):
-            for chunk in progress.chunks("Deriving the tolerance", values.size, _CHUNK):
-                values[chunk] = measure(chunk)
+        progress.over_chunks("Deriving the tolerance", values.size, lambda at: setitem(values, at, measure(at)))
         return values.reshape(self.values.shape)
 
     def fixed(self, bound: Callable[..., Any] | None, model: ErrorModel | None = None) -> Array:
@@ -222,7 +233,10 @@ class Noise:
 
         return self._whole(refined)
 
-    def limit_for(self, output: Array) -> Array:
+    def tolerance_for(self, output: Array) -> Allowance | InUlp:
+        return self._in_ulp or partial(self._limit_for, output)
+
+    def _limit_for(self, output: Array) -> Array:
         """The tolerance, which is refined only for an output that the cheap estimate rejects."""
         if not (self.spread and self.reference.op.stepwise):
             return self.limit

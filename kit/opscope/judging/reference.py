@@ -40,6 +40,7 @@ class Reference:
         self.residuals: list[Array | None] = [None] * len(call.outputs)
         progress.report("Computing the reference")
         known = [spec.values for spec in call.outputs if spec.values is not None and op.family in _RUN_BY_INFER]
+        known = known or self._in_chunks()
         inputs = [] if known else call.widened()
         self.values = self._settled(known or self.apply(op.reference, *inputs), self._notes)
         # Kept only until `spreads` has used them.
@@ -48,6 +49,20 @@ class Reference:
         # A conversion's reference is exact already.
         if not op.is_exact and not self._has_more_digits and op.family != "convert":
             self._go_wider()
+
+    def _in_chunks(self) -> list[Array]:
+        """A large elementwise float reference, which so needs no widened copy of an input. Otherwise nothing."""
+        output = self.call.outputs[0]
+        is_large = self.op.ignores_position and output.format.is_float and output.size >= progress.SHARED_FROM
+        if not is_large or any(x.shape != output.shape for x in self.call.specs):
+            return []
+        values, inputs = np.empty(output.size), [x.array.reshape(-1) for x in self.call.inputs]
+
+        def fill(chunk: slice) -> None:
+            (values[chunk],) = self.apply(self.op.reference, *(widen(x[chunk]) for x in inputs))
+
+        progress.over_chunks("Computing the reference", output.size, fill)
+        return [values]
 
     @property
     def is_wider(self) -> bool:

@@ -113,12 +113,13 @@ class Suspect:
             return self.comparison
         if (noise := self.noise) is None:
             return replace(self.comparison, tolerance=arrays_tolerance(self.format))
-        return replace(self.comparison, tolerance=lambda: noise.limit_for(self.comparison.output), stored=None)
+        return replace(self.comparison, tolerance=noise.tolerance_for(self.comparison.output), stored=None)
 
-    @property
+    @cached_property
     def limit(self) -> Array:
         """The default tolerance of each cell of a run."""
-        return self.derived.flat["allowance"].reshape(self.shape)
+        kept = self.derived.flat.get("allowance")
+        return self.derived.map(lambda cells: cells.allowed) if kept is None else kept.reshape(self.shape)
 
     def mark(self, test: Callable[[Cells], Array]) -> Array:
         """The cells that pass a test, which is made a chunk at a time."""

@@ -78,7 +78,7 @@ def _comparison(run: Run, index: int, expected: Expected | None, tolerance: Tole
         own = Comparison(
             output,
             reference.values[index],
-            partial(noise.limit_for, output),
+            noise.tolerance_for(output),
             None,
             reference.residuals[index],
             noise,

@@ -282,6 +282,8 @@ class Op:
     is_composite: bool = False
     inplace: bool = False
     elementwise: bool = False
+    # Whether such an op gives the same values for any part of its inputs as for the whole. A random one does not.
+    ignores_position: bool = False
     # Whether the reference and the bound get the keywords `formats` (of the inputs) and `to` (of the output).
     wants_formats: bool = False
     # Whether the reference also runs on scalars wider than float64.

@@ -77,7 +77,8 @@ def _in_range(values: Array, target: Format) -> Array:
 
 def _normal(shape: Shape, target: Format, *, seed: int = 0, mean: float = 0.0, std: float | None = None) -> Array:
     spread = std if std is not None else 1.0 if target.is_float else min(100, target.max / 2 + 1)
-    return _in_range(np.random.default_rng(seed).normal(mean, spread, math.prod(shape)), target)
+    random, size = np.random.default_rng(seed), math.prod(shape)
+    return _in_range(random.normal(mean, spread, size) if mean or spread != 1 else random.standard_normal(size), target)
 
 
 def _uniform(shape: Shape, target: Format, *, seed: int = 0, low: float = 0.0, high: float | None = None) -> Array:

@@ -137,7 +137,7 @@ class Canvas:
         plane, position = self.plane(display), np.unravel_index(worst, comparison.output.shape)
         corner = [
             max(0, min(at - span // 2, size - span))
-            for at, span, size in zip(plane.locate(worst), _ZOOMED, plane.cells.shape, strict=True)
+            for at, span, size in zip(plane.locate(worst), _ZOOMED, plane.scores.shape, strict=True)
         ]
         slices = {
             axis: int(position[int(axis)])
@@ -151,7 +151,7 @@ class Canvas:
         surface, plane = self.surface(display), self.plane(display)
         shape = plane.tensor_shape
         frame: dict[str, Any] = {"title": self.result.title, "shape": shape}
-        if not plane.cells.size:
+        if not plane.scores.size:
             return frame | {"empty": True}
         raster = plane.raster([max(side, 16) for side in display.room], window)
         painted, of_output = surface.paint(raster.cells, scale), surface.view != "input"
@@ -161,7 +161,7 @@ class Canvas:
             narrow = surface.view in ("ratio", "ulp")
             values = painted.values.astype("<f4" if narrow else "<f8")
         return frame | {
-            "plane": plane.cells.shape,
+            "plane": plane.scores.shape,
             "axes": plane.axes,
             "longAxes": long_axes(shape),
             "wraps": plane.wraps,

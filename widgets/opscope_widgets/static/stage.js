@@ -95,7 +95,7 @@ function stage(state, theme) {
     const shown = picture.maps.map(unpack);
     const latest = shown.at(-1);
     const codes = new Set();
-    for (const map of shown) for (const mark of map.marks) if (mark & 7) codes.add(mark & 7);
+    for (const { marks } of shown) for (let i = 0; i < marks.length; i++) if (marks[i] & 7) codes.add(marks[i] & 7);
     fill(key, !latest.empty && legend(picture.legend, colours, style.marks.filter((_, i) => codes.has(i + 1))));
     nodeBar.hidden = !picture.node;
     const back = h("button.primary", { "data-key": "back", onclick: () => state.set({ node: null }) }, "Back to the result");

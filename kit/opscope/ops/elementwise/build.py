@@ -80,6 +80,7 @@ def as_op(record: Elementwise, family: str = "elementwise") -> Op:
         samples=(*record.samples, *_samples(record)),
         inplace=not record.boolean and record.own_dtype != "condition",
         elementwise=True,
+        ignores_position="element" not in str(record.wgsl),
         widens=record.widens,
         approximates_to=record.approximates_to,
     )

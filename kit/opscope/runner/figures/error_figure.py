@@ -84,7 +84,7 @@ def label_axes(axes: Any, plane: Plane) -> None:
         axes.set_ylabel(f"axis {plane.axes[0]}", fontsize=8)
         axes.set_xlabel(f"axis {plane.axes[1]}{rest}", fontsize=8)
     elif plane.wraps:
-        axes.yaxis.set_major_formatter(FuncFormatter(lambda row, _: f"{row * plane.cells.shape[1]:,.0f}"))
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda row, _: f"{row * plane.scores.shape[1]:,.0f}"))
         axes.set_xlabel("element, wrapped into rows", fontsize=8)
     else:
         axes.set_yticks([])

@@ -57,7 +57,7 @@ class Surface:
             scores = self._whole.astype(np.float32).view(np.uint32)
         scores &= ~_FAILS
         if self.view != "input" and self.comparison.summary.failures:
-            scores |= (self.comparison.ratios > 1) * _FAILS
+            scores |= self.comparison.failing * _FAILS
         return scores
 
     @cached_property
@@ -74,7 +74,7 @@ class Surface:
         """The least and greatest finite value: of all cells, or of the failing or passing ones."""
         values = self._whole
         if failing is not None and (failing or self.comparison.summary.failures):
-            values = values[(self.comparison.ratios > 1) == failing]
+            values = values[self.comparison.failing == failing]
         if values.size and np.isfinite(ends := (float(values.min()), float(values.max()))).all():
             return ends
         values = values[np.isfinite(values)]
@@ -84,7 +84,7 @@ class Surface:
         flat = np.maximum(positions.reshape(-1), 0, dtype=np.intp)
         values = self._whole.reshape(-1)[flat]
         has_failures = self.view != "input" and self.comparison.summary.failures
-        fails = self.comparison.ratios.reshape(-1)[flat] > 1 if has_failures else np.zeros(flat.size, bool)
+        fails = self.comparison.failing.reshape(-1)[flat] if has_failures else np.zeros(flat.size, bool)
         levels = scale.levels(values, fails)
         marks = _special_marks(values) if self.view in ("input", "reference") else self._output_marks(flat, fails)
         padding = positions.reshape(-1) < 0
