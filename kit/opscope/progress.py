@@ -1,4 +1,4 @@
-"""Lets long work report how far it is, and lets whoever watches stop it by raising."""
+"""Lets long work go a chunk at a time and report how far it is, and lets whoever watches stop it by raising."""
 
 import os
 import sys
@@ -14,8 +14,8 @@ import numpy as np
 Watcher = Callable[[str, float], None]
 T = TypeVar("T")
 
-# Temporaries of a chunk stay in cache. Threads take longer ones, since each NumPy call hands over Python's lock.
-_CHUNK, _SHARED_CHUNK, _FIRST = 1 << 15, 1 << 16, 1 << 10
+# Short enough that its temporaries stay in cache, and long enough to outweigh Python's own work on it.
+_CHUNK, _FIRST_CHUNK = 1 << 16, 1 << 10
 SHARED_FROM, _MOST_CORES = 1 << 19, 4
 
 _watcher: ContextVar[Watcher | None] = ContextVar("watcher", default=None)
@@ -61,8 +61,8 @@ def over_chunks(stage: str, total: int, work: Callable[[slice], T]) -> list[T]:
     if total < SHARED_FROM or cores == 1:
         return [quietly(chunk) for chunk in chunks(stage, total, _CHUNK)]
     report(stage)
-    done, pool = [quietly(slice(0, _FIRST))], ThreadPoolExecutor(cores)
-    rest = [slice(start, min(start + _SHARED_CHUNK, total)) for start in range(_FIRST, total, _SHARED_CHUNK)]
+    done, pool = [quietly(slice(0, _FIRST_CHUNK))], ThreadPoolExecutor(cores)
+    rest = [slice(start, min(start + _CHUNK, total)) for start in range(_FIRST_CHUNK, total, _CHUNK)]
     try:
         for result in pool.map(quietly, rest):
             report(stage, len(done) / len(rest))

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import fields, replace
 from typing import Any
 
@@ -178,7 +178,8 @@ class Explorer(OrderedWidget):
         return (self.tab == "speed" and self.profile) or self.result
 
     def _handle_msg(self, message: Any) -> None:
-        with self._updates.lock:
+        # The answer is one message, unless the run itself happens here and must show its progress.
+        with self._updates.lock, self.hold_sync() if self._updates.worker.is_threaded else nullcontext():
             self._serving_page = True
             try:
                 super()._handle_msg(message)

@@ -17,7 +17,7 @@ class Worker:
     """A job that is still waiting when the next one arrives never runs."""
 
     def __init__(self, threaded: bool) -> None:
-        self._threaded = threaded
+        self.is_threaded = threaded
         self._lock = threading.Lock()
         self._waiting: Callable[[], None] | None = None
         self._thread: threading.Thread | None = None
@@ -25,7 +25,7 @@ class Worker:
         self._needs_page = False
 
     def submit(self, job: Callable[[], None], *, stop_current: bool) -> None:
-        if not self._threaded:
+        if not self.is_threaded:
             self._stopping = False
             job()
             return
