@@ -76,7 +76,7 @@ def squaring(y, workgroups=1):
 
 @pytest.mark.parametrize(
     ("step", "size"),
-    [("_record", 4), ("upload", 1 << 17), ("compile", 1 << 17), ("submit", 1 << 17), ("download", 1 << 17)],
+    [("_record", 4), ("upload", 1 << 21), ("compile", 1 << 21), ("submit", 1 << 21), ("download", 1 << 21)],
 )
 def test_a_lost_device_costs_one_run(own_adapter, monkeypatch, step, size):
     x, real = np.ones(size, np.float32), getattr(Resident, step)
@@ -173,7 +173,7 @@ def test_a_shader_runs_with_no_room_for_temporary_files(best_adapter, monkeypatc
     isolation.stop_worker()
 
 
-@pytest.mark.parametrize("size", [1, 1 << 17])
+@pytest.mark.parametrize("size", [1, 1 << 21])
 def test_ctrl_c_during_a_shader_leaves_the_device_usable(best_adapter, ctrl_c, size):
     assert opscope.run(NEGATE, device=best_adapter).passed
     y = np.zeros(size, np.uint32)

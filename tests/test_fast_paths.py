@@ -1,16 +1,18 @@
 """Each shortcut gives exactly what the plain way gives."""
 
 import math
+import time
 from functools import partial
 
 import numpy as np
 import pytest
 
 import opscope
-from opscope import Tolerance
+from opscope import Tolerance, progress
 from opscope.devices import Binding, Buffer, Pass, Plan, Tensor, resident as replay, webgpu
 from opscope.judging import comparison, screen
 from opscope.judging.comparison import Comparison
+from opscope.runner.figures.plane import Plane
 
 TOLERANCES = [
     Tolerance(),
@@ -80,6 +82,45 @@ def test_the_screen_passes_over_errors_that_recur(monkeypatch):
     assert len(seen) == 2
 
 
+@pytest.mark.parametrize("op", ["tanh", "div", "rrelu", "less"])
+def test_chunks_on_several_cores_give_the_result_of_one_chunk(op, monkeypatch):
+    inputs = [opscope.fixture("special", (41, 79), seed=seed) for seed in range(1 + (op in ("div", "less")))]
+
+    def judged():
+        result = opscope.run(op, *inputs, device="numpy:ftz", layout="transposed")
+        own = result.comparisons[0]
+        return own.summary, *(x.tobytes() for x in (result.reference, own.ulps, own.ratios, own.failing))
+
+    whole = judged()
+    for name, value in {"SHARED_FROM": 500, "_CHUNK": 97, "_FIRST_CHUNK": 5}.items():
+        monkeypatch.setattr(progress, name, value)
+    assert judged() == whole
+
+
+def test_work_on_several_cores_can_be_stopped():
+    done = []
+
+    def stop(_, fraction):
+        if fraction:
+            raise KeyboardInterrupt
+
+    with progress.watching(stop), pytest.raises(KeyboardInterrupt):
+        progress.over_chunks("", 1 << 27, lambda chunk: done.append(time.sleep(0.002)))
+    assert len(done) < 2000
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_raster_shows_the_worst_cell_of_each_block(seed):
+    random = np.random.default_rng(seed)
+    scores = random.permutation(150 * 3 * 7 * 2).reshape(150, 3, 7, 2)
+    axes, room = random.permutation(3)[:2].tolist(), random.choice([2, 3, 40, 200], 2)
+    raster = Plane.of(scores, axes, {3: 1} if seed % 2 else {}).raster(room, (1, 0, 149, 149))
+    seen = np.moveaxis(scores[..., 1:] if seed % 2 else scores, axes, (0, 1))[1:149, :149]
+    down, across = raster.step
+    for (i, j), cell in np.ndenumerate(raster.cells):
+        assert scores.flat[cell] == seen[i * down : (i + 1) * down, j * across : (j + 1) * across].max()
+
+
 def test_a_result_outlives_edits_of_the_arrays():
     output, expected = np.ones(100_000, np.float32), np.ones(100_000, np.float32)
     result = opscope.compare(output, expected)
@@ -124,7 +165,7 @@ def test_a_replay_keeps_nothing_of_the_last_run_even_an_interrupted_one(adapter,
         adapter.execute(plan, [], [Tensor.of(y), Tensor.of(z)])
         return [*y, *z]
 
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     assert [run(100), run(200)] == [[111, 100, 7], [211, 200, 7]]

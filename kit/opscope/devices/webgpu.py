@@ -26,8 +26,8 @@ _FEATURES = frozenset({"shader-f16", "shader-f64", "shader-int64", "shader-float
 _TIMESTAMPS = "timestamp-query"
 # Passes in one submission: between submissions, a long run reports progress and can be stopped.
 _BATCH = 4
-# wgpu takes memory in blocks of up to this size.
-_BLOCK_BYTES = 256 << 20
+# wgpu takes memory in blocks of up to this size, and a tiny plan fits into one that it has.
+_BLOCK_BYTES, _BYTES_AT_HAND = 256 << 20, 1 << 18
 
 
 @cache
@@ -132,10 +132,13 @@ class WebGpuDevice(ShaderDevice):
     @contextmanager
     def resident(self, plan: Plan, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Iterator[Resident]:
         with self._in_use(), closing(Resident(self._device, plan, inputs, outputs)) as resident:
-            if self.is_cpu:
-                # Mesa 26 crashes where the address space runs out, so NumPy asks first. No page is touched.
-                np.empty(2 * plan.size() + _BLOCK_BYTES, np.uint8)
+            self._check_address_space(plan)
             yield resident
+
+    def _check_address_space(self, plan: Plan) -> None:
+        """Mesa 26 crashes where it runs out, so NumPy asks first. No page is touched."""
+        if self.is_cpu and (plan.harness or plan.size() > _BYTES_AT_HAND):
+            np.empty(2 * plan.size() + _BLOCK_BYTES, np.uint8)
 
     def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
         assert isinstance(program, Plan)
@@ -145,6 +148,7 @@ class WebGpuDevice(ShaderDevice):
         if is_small(program):
             progress.report("Running")
             with self._in_use():
+                self._check_address_space(program)
                 self._replays.execute(program, inputs, outputs)
             return len(outputs)
         with self.resident(program, inputs, outputs) as resident:
