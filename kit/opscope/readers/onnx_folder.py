@@ -59,19 +59,24 @@ def _array(onnx: Any, tensor: Any) -> Array:
     return as_array(onnx.numpy_helper.to_array(tensor))
 
 
+def _file_within(path: Path, root: Path) -> Path:
+    """For a file whose folder is known to be within."""
+    return check_within(path, root) if path.is_symlink() else path
+
+
 def _numbered(onnx: Any, folder: Path, side: str, names: list[str]) -> dict[str, Array]:
     files = {
         int(match[1]): path for path in folder.iterdir() if (match := re.fullmatch(rf"{side}_(\d+)\.pb", path.name))
     }
     if missing := set(range(len(names))) - files.keys():
         raise OpscopeError(f"{folder.name}/{side}_{min(missing)}.pb is missing.")
-    contents = (read_whole(check_within(files[i], folder.parent), limits.ARRAY_BYTES) for i in range(len(names)))
+    contents = (read_whole(_file_within(files[i], folder.parent), limits.ARRAY_BYTES) for i in range(len(names)))
     return {name: _array(onnx, onnx.load_tensor_from_string(raw)) for name, raw in zip(names, contents, strict=True)}
 
 
 def _stated_limits(folder: Path) -> dict[str, float]:
     """Those of a data.json beside the model."""
-    path = check_within(folder / "data.json", folder)
+    path = _file_within(folder / "data.json", folder)
     stated = Node(read_json(path) if path.is_file() else {}, path)
     stated.others("atol", "rtol")
     return {key: limit.number() for key in ("atol", "rtol") if (limit := stated.get(key))}
