@@ -1,5 +1,6 @@
 """Which slices of the inputs each cell follows, in the kernel and in the reference, found by changing them."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,6 +15,7 @@ from .suspect import Suspect
 
 _LONG_SUM = 4096
 MASKING_STEPS = ("where", "masked_fill", "tril", "triu")
+_RESCALED = "exp|max|attention|entropy|norm$|l2"
 # A change under this share of the tolerance is float64's own rounding.
 NOTHING = 2.0**-20
 _REMEDIES = {
@@ -106,6 +108,17 @@ def _ignored_at_end(probe: Probe, size: int, *, last: bool) -> int:
     return low if is_ignored(1) else 0
 
 
+def _are_all_ignored(probe: Probe, size: int, count: int, end: int) -> bool:
+    """A bisection may have stepped over the slices that count, so all of them change at once."""
+    start = max(end + 1 - count, 0)
+    single, together = probe(end, end + 1), probe(start, start + count)
+    if not (single and together):
+        return False
+    kept = np.mean(together.kernel[single.ignores] == 0)
+    # In a softmax, the slices that the sum leaves out still make their own cells.
+    return bool(kept > fit.NEARLY_ALL * (1 - count / size) if count < size else not together.kernel.any())
+
+
 def _lines(cells: Array) -> list[Array]:
     return [np.flatnonzero(line) for line in places.lines(cells)]
 
@@ -187,6 +200,15 @@ def _needs_maximum_first(suspect: Suspect, position: int, axis: int) -> bool:
     return bool(is_right(0)) and is_right(-1) is False and is_right(suspect.inputs[position].shape[axis] // 2) is False
 
 
+def _may_rescale(suspect: Suspect) -> bool:
+    """Whether the reference has a step for which a kernel would keep a running maximum."""
+    assert suspect.reference
+    op = suspect.reference.op
+    steps = [one.name for one, _ in suspect.reference.formula_noise.operations] if op.stepwise else []
+    is_opaque = op.stepwise and not steps
+    return suspect.format.is_float and bool(is_opaque or re.search(_RESCALED, " ".join([op.name, *steps])))
+
+
 def _is_faithful(seen: Response | None) -> bool:
     """Whether the kernel responds about as the reference does."""
     return bool(
@@ -205,6 +227,7 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
                 not count
                 or not (again := probe(end, end + 1, afresh=True))
                 or (again.should.any() and not again.is_ignored)
+                or not _are_all_ignored(probe, size, count, end)
             ):
                 continue
             if count == size:
@@ -223,7 +246,8 @@ def _findings(suspect: Suspect) -> Iterator[tuple[str, str]]:
     ]
     # A pattern that holds for every row says more than one example does.
     yield from sorted(differences, key=lambda one: (" i of " not in one[1], one[0] != "wrong_mask"))
-    for position, axis, size, probe in (one for one in axes if one[2] >= 8 and one[0] in suspect.reruns.movable):
+    long = [one for one in axes if one[2] >= 8 and one[0] in suspect.reruns.movable]
+    for position, axis, size, probe in long if _may_rescale(suspect) else ():
         name, rank = suspect.names[position], suspect.inputs[position].ndim
         if suspect.most_terms >= 4 and _overweights_early(probe, size):
             early = f"the early {places.noun(rank, axis, plural=True)} of `{name}`"

@@ -23,6 +23,7 @@ _BETTER = 2
 # In float32, the bias of a long sum can pass for a small bug, so there a fit inside the noise must be closer.
 _GAIN_OVER_SUMS, _GAIN_OVER_BIASED_SUMS = 8, 100
 _GUESSES = ("summation_order", "rounding", "cancellation")
+_STAYS = "the error stays when the inputs move, and the kernel's steps lose far less"
 
 
 def _tried(suspect: Suspect, faults: Iterable[Fault]) -> Iterator[Finding]:
@@ -81,6 +82,8 @@ def _small_bug(suspect: Suspect, excuses: Excuses) -> Finding | None:
     # Most correct kernels end here, at the cost of a look at the sample or of one more run.
     if found := next(_tried(suspect, catalogue.ROUNDING_MODES), None):
         return found if not suspect.kernel or reruns.persists(3) else None
+    if noise.unit.bits >= 32 and not suspect.is_beyond and excuses.is_no_step:
+        return _best(suspect, catalogue.logic_bugs(suspect), bool) or _unexplained(suspect, _STAYS)
     if noise.unit.bits >= 32 and not suspect.is_beyond and excuses.is_beyond_steps:
         story = "the error is what a rounding of the inputs would make, but they are exact, and the steps lose far less"
         return Finding("rounding", True, story, "Keep more digits in the kernel's first step.", permitted=True)
@@ -130,13 +133,14 @@ def _too_noisy(suspect: Suspect, excuses: Excuses) -> Finding | None:
         return _unexplained(suspect, story, "Run it on inputs of another size.")
     if excuses.is_beyond_steps:
         story = "the inputs are exact, and no rounding of the reference's own steps makes errors this large"
-        # Beside a sum, a kernel may have steps that the reference lacks.
-        return _unexplained(suspect, story) if suspect.most_terms < 4 else Finding("rounding", True, story, "", True)
+        if suspect.most_terms < 4 or excuses.is_no_step:
+            return _unexplained(suspect, story)
+        return Finding("rounding", True, f"{story}, but beside a sum a kernel may have more steps", "", True)
     if excuses.rounds_a_sum_often:
         story = f"the reference is one long sum, and the errors are those of several roundings to {suspect.format}"
         return Finding("low_precision_accumulator", True, story, "Keep the running sum in float32.")
-    if excuses.is_no_narrow_step:
-        return _unexplained(suspect, "the error stays when the inputs move, and the kernel's steps lose far less")
+    if excuses.is_no_step:
+        return _unexplained(suspect, _STAYS)
     if not excuses.is_above_noise(refined=False):
         return None
     return next((one for one in _tried(suspect, catalogue.too_much_noise(suspect, excuses)) if one.gain), None)

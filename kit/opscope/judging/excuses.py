@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from ..finding import Finding
-from ..ops.accuracy import rms
+from ..ops.accuracy import finite_magnitudes, rms
 from ..ops.elementwise.record import Elementwise
 from ..tensors import Array
 from .comparison import Cells
@@ -100,6 +100,20 @@ class Excuses(ErrorTraits):
             story = "an FFT or Winograd's method spreads this much rounding noise over a convolution's cells"
             yield Excuse("rounding", lambda cells: cells.error <= 16 * _FAST_CONVOLUTION * unit, story, "")
 
+    def _of_common_form(self) -> Iterator[Excuse]:
+        """Libraries compute these two ops from values that the op's own formula does not have."""
+        suspect, size = self.suspect, None
+        if self.op.name == "resize" and self.op.is_composite and suspect.call.attrs["mode"] != "nearest":
+            story, x = "a coordinate that is computed in float32 moves the weights that far", suspect.inputs[0]
+            axes = (axis for axis in range(x.ndim) if x.shape[axis] != suspect.shape[axis])
+            size = np.sum([x.shape[a] * finite_magnitudes(np.diff(x, axis=a)).max(initial=0) for a in axes])
+        elif self.op.name == "dequantize_linear":
+            story = "in x × scale − zero_point × scale, terms that are larger than the result round away its low digits"
+            size = suspect.evaluate(suspect.with_input(0, np.zeros_like(suspect.inputs[0])))
+        if size is not None and suspect.format.is_float:
+            most = 4 * self.noise.model.u * np.abs(size)
+            yield Excuse("rounding", lambda cells: cells.error <= cells.allowed + suspect.at(most, cells), story, "")
+
     @cached_property
     def _row_limits(self) -> Array:
         """A kernel may use another formula than the reference, with other constants, or one that mixes neighbours."""
@@ -117,7 +131,7 @@ class Excuses(ErrorTraits):
     def _of_reference(self) -> Iterator[Excuse]:
         if self.is_biased or (self.noise.unit.bits < 32 and self.is_noisy):
             return
-        story = "a rounding after each step of the reference's own formula moves these cells that far"
+        story = "a rounding after each step of the reference's own formula moves these cells, or others, that far"
         smooth = bool(self.noise.spread and np.ndim(self.noise.spread.steps))
         remedy = "Rearrange the formula, or keep more of its steps in float32." if smooth else ""
         yield Excuse(
@@ -145,10 +159,10 @@ class Excuses(ErrorTraits):
         has_no_digit = self.op.is_custom and rms(sample.error) > rms(sample.reference) / 4
         if has_no_digit and self.is_beyond_steps and not self.may_be_by_order:
             return []  # The reference's own steps would leave some.
-        if self.suspect.is_beyond and self.is_no_narrow_step:
+        if self.suspect.is_beyond and self.is_no_step:
             return []
         found = list(self._of_sums()) if self.noise.spread else []
-        found += [*self._of_few_steps(), *self._of_fast_convolution()]
+        found += [*self._of_few_steps(), *self._of_fast_convolution(), *self._of_common_form()]
         if isinstance(record := self.op.structure, Elementwise):
             found += elementwise_excuses(self.suspect, record)
         # An expression's nodes are judged one by one, which says more.

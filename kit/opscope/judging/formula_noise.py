@@ -10,7 +10,7 @@ import numpy as np
 from .. import progress
 from ..ops.accuracy import hypot
 from ..ops.operations import Operation
-from ..tensors import FLOAT64, Array, Format
+from ..tensors import FLOAT32, FLOAT64, Array, Format
 from .sensitivity import Sensitivity, uniform
 
 _RUNS, _RUNS_FOR_JUMPS = 16, 96
@@ -28,6 +28,10 @@ def rms_of_rows(values: Array, outputs: Array, shortest: int = 8) -> Array:
         counts = np.ones(sizes.shape, bool)
     squares = np.square(values * counts).sum(axis, keepdims=True)
     return np.asarray(np.sqrt(squares / np.maximum(counts.sum(axis, keepdims=True), 1)))
+
+
+def _has_integers(operation: Operation) -> bool:
+    return any(isinstance(x, np.ndarray) and x.dtype.kind == "i" for x in operation.operands.values())
 
 
 class FormulaNoise:
@@ -73,8 +77,13 @@ class FormulaNoise:
                 inexact = np.rint(y / step) * step != y
                 if y.dtype == np.float32:  # The reference has rounded it already.
                     inexact |= np.abs(np.frexp(y)[0] * 256) % 1 != 0
+                if inexact.mean() > 0.5:  # Then a tie is exact only by luck, and need not be so in fewer bits.
+                    inexact |= np.abs(y - np.rint(y)) == 0.5
                 if operation.name in _DIVISIONS and 1 in operation.operands:  # A kernel may multiply by a reciprocal.
                     inexact |= np.abs(np.frexp(operation.operands[1])[0]) != 0.5
+                # An integer stands for no rounding, so that of a table which it multiplies counts here.
+                if self._formats.get(operation.site) is FLOAT32 and _has_integers(operation):
+                    step = 3 * step
                 # Values on one grid round alike when one number is added to each, so every other run moves whole rows.
                 shape = (*y.shape[:-1], 1) if run % 2 and y.ndim else y.shape
                 y += (uniform(shape, count) * 1.5 * step * inexact).astype(y.dtype)

@@ -1,4 +1,4 @@
-"""Errors of a 16-bit kernel that are small enough for rounding, but stay as the inputs move.
+"""Errors that are small enough for a rounding of the inputs, but stay as the inputs move.
 
 Rounding can stay too: that of a constant, of a table, or of a sum that absorbs a small term. So each test here
 also rules those out.
@@ -14,6 +14,8 @@ from .suspect import Suspect
 _RUNS = 8
 # The variance of the errors in a cell, over that of one rounding. A second rounding would double it.
 _ONE_ROUNDING = 1.25
+# What a library's function may be off by, in unit roundoffs of a typical cell.
+_LIBRARY_ROUNDINGS = 256
 
 
 def _spacing(suspect: Suspect) -> Array:
@@ -80,6 +82,33 @@ def _rounds_one_way(suspect: Suspect) -> bool:
     if rounded is None or side * _outward_share(rounded - suspect.exact, suspect.exact) > 0.8:
         return False
     return all(side * _outward_share(cells.signed, cells.reference) > 0.9 for cells in suspect.reruns.moved(_RUNS))
+
+
+def is_no_wide_rounding(suspect: Suspect) -> bool:
+    """For 32 bits or more, where an offset in the inputs can make the tolerance far larger than what a kernel loses."""
+    assert suspect.noise
+    sample, reruns, u = suspect.sample, suspect.reruns, suspect.noise.unit.unit_roundoff
+    size = np.maximum(np.abs(sample.reference), suspect.typical_size)
+    # A long sum may absorb that much of itself in each run.
+    excess = np.nan_to_num(sample.error - max(_LIBRARY_ROUNDINGS, suspect.most_terms) * u * size, posinf=0)
+    if not ((excess > 0).any() and reruns.persists(2)):
+        return False
+    reference = suspect.noise.reference
+    scaled = suspect.evaluate([x * (1 - 8 * u) if i in reruns.movable else x for i, x in enumerate(suspect.inputs)])
+    if scaled is None or not reruns.persists():
+        return False
+    # A constant that is rounded acts as one factor on the inputs does, or as a rounding of a step.
+    excess -= np.abs(suspect.at(scaled, sample) - sample.reference)
+    if reference.op.stepwise and (excess > 0).any():
+        excess -= 2 * suspect.at(reference.formula_noise.limits_for_exact_inputs[suspect.index], sample)
+    chosen = excess > 0
+    if not chosen.any():
+        return False
+    # Terms that cancel exactly stop doing so when they move, and what they absorbed stays lost.
+    runs = list(reruns.moved(_RUNS))
+    is_alike = np.all([np.abs(one.reference - sample.reference) < size / 2 for one in runs], axis=0)
+    stays = np.all([np.abs(one.signed - sample.signed) < sample.error / 2 for one in runs], axis=0)
+    return bool(np.mean((is_alike & stays)[chosen]) > 0.5)
 
 
 def has_no_step_to_blame(suspect: Suspect) -> bool:

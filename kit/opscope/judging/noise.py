@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
-from operator import setitem
 from typing import Any
 
 import numpy as np
@@ -108,7 +107,11 @@ class Noise:
 
     def _whole(self, measure: Callable[[slice], Array]) -> Array:
         values = np.empty(self.values.size)
-        progress.over_chunks("Deriving the tolerance", values.size, lambda at: setitem(values, at, measure(at)))
+
+        def fill(chunk: slice) -> None:
+            values[chunk] = measure(chunk)
+
+        progress.over_chunks("Deriving the tolerance", values.size, fill)
         return values.reshape(self.values.shape)
 
     def fixed(self, bound: Callable[..., Any] | None, model: ErrorModel | None = None) -> Array:

@@ -12,6 +12,7 @@ from types import EllipsisType
 import numpy as np
 
 from .. import progress
+from ..ops.accuracy import finite_magnitudes
 from ..tensors import Array, Tolerance, widen
 from .comparison import Cells, Comparison
 from .noise import Noise
@@ -23,6 +24,7 @@ Kernel = Callable[[Sequence[Array]], tuple[list[Array], Array]]
 MOST_RUNS, MOST_SECONDS = 200, 20.0
 _MOVED_RUNS, _MOVE = 8, 0.04
 _AGREEMENT = 0.4
+_ROUGHNESS_CELLS = 4096
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,14 @@ class Rerun:
     def relative_error(self, cells: Array | EllipsisType = ...) -> float:
         errors = np.subtract(widen(self.output), self.reference, dtype=float)[cells]
         return float(np.linalg.norm(np.ravel(errors)) / np.linalg.norm(np.ravel(self.reference[cells])))
+
+
+def _roughness(x: Array) -> float:
+    """1 for ordinary values, and less for those with a large offset, along any axis."""
+    start = x[tuple(slice(round(_ROUGHNESS_CELLS ** (1 / x.ndim)) + 1) for _ in x.shape)]
+    gaps = (finite_magnitudes(np.diff(start, axis=axis)) for axis in range(x.ndim))
+    least = min((float(np.mean(gap)) for gap in gaps if gap.any()), default=np.inf)
+    return min(1.0, 4 * least / float(finite_magnitudes(start).mean())) if least < np.inf else 1.0
 
 
 class Reruns:
@@ -63,20 +73,30 @@ class Reruns:
             return self._noise.reference.sensitivity.movable
         return [i for i, x in enumerate(self._inputs) if x.dtype.kind == "f" and x.size]
 
+    @cached_property
+    def _own_moves(self) -> dict[int, float]:
+        """Where neighbours differ by little beside their size, that little is the data, and must survive the move."""
+        return {i: _MOVE / 2 * _roughness(self._inputs[i]) for i in self.movable}
+
     def moved(self, count: int) -> Iterator[Cells]:
         """The sample's cells, for inputs that have shrunk by a few percent: all alike, and each value by itself."""
         for run in range(count if self.movable else 0):
             if run == len(self._moved):
                 common = 1 - _MOVE * (0.5 + (run + 1) * 0.618 % 1)
                 inputs = [
-                    x * (common + _MOVE / 2 * uniform(x.shape, 1000 + 31 * run + i)) if i in self.movable else x
+                    x * (common + self._own_moves[i] * uniform(x.shape, 1000 + 31 * run + i))
+                    if i in self.movable
+                    else x
                     for i, x in enumerate(self._inputs)
                 ]
                 if (rerun := self.on(inputs)) is None:
                     return
-                output, reference = (y.reshape(-1)[self._sample.selection] for y in (rerun.output, rerun.reference))
-                self._moved.append(Comparison(output, reference, Tolerance()).cells(slice(None)))
+                self._moved.append(self._cells_of(rerun))
             yield self._moved[run]
+
+    def _cells_of(self, rerun: Rerun) -> Cells:
+        output, reference = (y.reshape(-1)[self._sample.selection] for y in (rerun.output, rerun.reference))
+        return Comparison(output, reference, Tolerance()).cells(slice(None))
 
     def weighted(self, errors: Array) -> Array:
         """As shares of each cell's tolerance, where no cell counts for much more than a typical one."""
@@ -95,6 +115,14 @@ class Reruns:
                 return False
             agreed = agreed or bool(products.any())
         return agreed
+
+    def stays_under(self, size: float) -> bool:
+        """Whether the errors are much the same when each input value moves by that relative size."""
+        inputs = [x * (1 + size * uniform(x.shape, i)) if i in self.movable else x for i, x in enumerate(self._inputs)]
+        if (rerun := self.on(inputs)) is None:
+            return False
+        first, second = (self.weighted(cells.signed) for cells in (self._sample, self._cells_of(rerun)))
+        return bool(np.linalg.norm(second - first) < np.linalg.norm(first) / 2)
 
     def keeps_size(self) -> bool:
         """Whether the errors also keep their size, which the bias of a long sum does not."""

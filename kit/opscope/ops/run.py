@@ -12,11 +12,11 @@ from ..devices import PYTHON, Device, HostProgram, Plan, Program, Tensor, find_d
 from ..devices.device import poisoned
 from ..devices.traps import changed_cells, changed_input, execute_staged
 from ..finding import Finding, trap
-from ..tensors import Array, View, convert
+from ..tensors import Array, View, convert, format_of
 from .choice import choose_route
 from .op import Call, Route
 from .user_functions.kernel import Function, poison_free_memory, takes_output
-from .user_functions.returned import check_output_count, dtype_traps, with_returned_formats
+from .user_functions.returned import dtype_traps, with_returned_formats
 
 _REPEATS = 2
 # A Python kernel that takes longer than this runs only once.
@@ -143,7 +143,11 @@ def _execute(
         progress.report("Running")
         with np.errstate(all="ignore"):
             returned = program.function(*(x.array for x in inputs))
-        call = with_returned_formats(call, returned)
+        call = with_returned_formats(call, [format_of(y) for y in returned])
+    elif isinstance(program, Plan) and program.harness and program.harness.stagings:
+        stored = {one.output: format_of(one.stored) for one in program.harness.stagings if one.output is not None}
+        own = [stored[i] if stored[i].is_float else call.outputs[i].format for i in sorted(stored)]
+        call = with_returned_formats(call, own)
     outputs = [Tensor(poisoned(y.size, y.format), View.contiguous(y.shape)) for y in call.outputs]
     outputs[: call.inplace] = inputs[: call.inplace]
     if route.backend == "python":
@@ -151,7 +155,6 @@ def _execute(
         traps = [*dtype_traps(call, returned), *_changed_inputs(call, inputs)]
     elif isinstance(program, Plan) and program.harness:
         count, traps, scratch = execute_staged(device, program, inputs, outputs, zeroed, logs)
-        check_output_count(call, count)
     else:
         # A function for an adapter is an expression's, and sends each of its steps there itself.
         runs_it = PYTHON if device.backend == "wgpu" and not isinstance(program, Plan) else device

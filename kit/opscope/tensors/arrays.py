@@ -110,10 +110,10 @@ def as_array(value: Any, what: str = "The input") -> Array:
         if isinstance(problem, OpscopeError) and problem.field != "dtype":
             raise
         cause = f"its elements are {array.dtype}" if isinstance(problem, OpscopeError) else str(problem)
-        raise OpscopeError(
-            f"{what} is not a tensor of real numbers: {cause.rstrip('.')}. "
-            "Pass an array, a rectangular list or opscope.fixture(...)."
-        ) from None
+        way_out = "Pass an array, a rectangular list or opscope.fixture(...)"
+        if "complex" in cause.lower():
+            way_out = "Stack the real and imaginary parts, as torch.view_as_real does"
+        raise OpscopeError(f"{what} is not a tensor of real numbers: {cause.rstrip('.')}. {way_out}.") from None
     check_size(array.shape)
     if not array.dtype.isnative or any(stride % array.itemsize for stride in array.strides):
         return array.astype(known.dtype, order="C")

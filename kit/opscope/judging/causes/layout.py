@@ -176,8 +176,10 @@ def explain_by_value(suspect: Suspect) -> Iterator[Finding]:
 
     slack = np.zeros(seen.size) if moves else suspect.slack(seen, suspect.derived.cells(sample.positions[wrong][first]))
     # Among many values, anything is near one of them. Values that are slightly off measure how often.
+    off = 5 * np.maximum(slack, suspect.format.spacing(seen))
+    off = np.ceil(off) if (seen % 1 == 0).all() else off
     for near in (slack, slack / 8):
-        by_luck = float((gaps(seen + 5 * np.maximum(slack, suspect.format.spacing(seen))) <= near).mean())
+        by_luck = float((gaps(seen + off) <= near).mean())
         if (gaps(seen) <= near).mean() >= 0.9 and by_luck < 0.6 and by_luck**seen.size < 1e-6:
             at = int(gaps(seen).argmin())
             here = [int(i) for i in np.unravel_index(sample.positions[wrong][first[at]], suspect.shape)]
@@ -200,7 +202,7 @@ def explain_pattern(suspect: Suspect) -> Iterator[Finding]:
     if (repeating := places.lanes(wrong, suspect.widths)) and repeating[0] != suspect.shape[-1]:
         width, lanes = repeating
         story = f"only {plural('position', lanes.size)} {places.span(lanes)} of every {width:,} can be wrong"
-        remedy = "Check what those lanes, or those components of a vector, do differently, and the barriers."
+        remedy = "Check what those lanes, or components of a vector, do differently: an index, a formula or a barrier."
         yield Finding("lane_error", wrong, story, remedy)
     ownership = suspect.plan.ownership if not suspect.index else None
     if ownership:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from ...finding import Finding
+from ...ops.accuracy import rms
 from ...tensors import FLOAT16, FLOAT32, FORMATS, Array, Format, convert, round_to, same_value, widen
 from ..comparison import Cells
 from ..excuses import Excuses
@@ -121,22 +122,33 @@ def narrow_sum(simulate: Callable[[Suspect, Format], Iterable[tuple[str, Array]]
     return explain
 
 
+def _is_redrawn(suspect: Suspect, level: float) -> bool:
+    """Any error may change with a large move. A rounding's does once the output moves by a few times its size."""
+    assert suspect.noise and suspect.noise.spread
+    gain = rms(suspect.at(suspect.noise.spread.steps, suspect.even_sample)) / suspect.typical_size
+    size = np.clip(8 * level / gain, 8 * suspect.noise.unit.unit_roundoff, 2.0**-6)
+    return not suspect.reruns.stays_under(float(size))
+
+
 def explain_noise(suspect: Suspect, excuses: Excuses) -> Iterator[Finding]:
     """Noise, as it changes with the inputs' last digits, and more of it than a careful kernel makes."""
     if not suspect.format.is_float or not suspect.kernel or not excuses.noise.spread:
         return
     everywhere, level = np.ones(suspect.shape, bool), Rerun(suspect.output, suspect.exact).relative_error()
     is_noise = suspect.reruns.persists() is False
-    for i in suspect.reruns.movable if is_noise or np.isnan(level) else ():
+    for i in suspect.reruns.movable:
         x = suspect.inputs[i]
         if x.size > 1 and abs(x.mean()) > 4 * x.std() > 0:
+            # Noise under a root or a square keeps its sign, but not its value.
+            if not is_noise and suspect.reruns.stays_under(8 * excuses.noise.unit.unit_roundoff) and level < np.inf:
+                continue
             centred = suspect.reruns.on(suspect.with_input(i, x - x.mean()))
             if centred and centred.relative_error() < np.fmin(level, 1) / 16:
                 story = f"large terms cancel: the error goes when the mean is taken out of `{suspect.names[i]}`"
                 yield Finding("cancellation", everywhere, story, "Subtract the mean first.", gain=np.inf)
     # A threshold that is off also hits other cells in each run, but it drops or adds whole values.
     is_dropped = (suspect.witnesses.output == 0) | (suspect.witnesses.reference == 0)
-    if is_noise and level < 0.25 and excuses.is_noisy and not is_dropped.mean() > 0.25:
+    if is_noise and level < 0.25 and excuses.is_noisy and is_dropped.mean() <= 0.25 and _is_redrawn(suspect, level):
         story = (
             "the error is drawn anew when the inputs move a little, as rounding is, "
             f"but it is {level / excuses.noise.unit.unit_roundoff:,.0f} roundings of {excuses.noise.unit} in size"

@@ -63,31 +63,36 @@ def explain_zeros(suspect: Suspect) -> Iterator[Finding]:
             yield Finding("missing_epsilon", suspect.beyond, story, "Guard the division or the logarithm.")
 
 
-def _experiments(suspect: Suspect) -> Iterator[tuple[list[int], Array]]:
-    """The inputs to shrink, and the cells that this should mend."""
+def _mending_factor(suspect: Suspect, chosen: list[int], cells: Array) -> int | None:
+    """By how much those inputs must shrink for these cells to come right."""
+    most = np.fmin(0.05, Rerun(suspect.output, suspect.exact).relative_error(cells) / 16)
+    for factor in (16, 64, 4096):
+        inputs = list(suspect.inputs)
+        for i in chosen:
+            inputs[i] = inputs[i] / factor if inputs[i].dtype.kind == "f" else inputs[i] // factor
+        rerun = suspect.reruns.on(inputs) if any(np.ptp(inputs[i]) != 0 for i in chosen) else None
+        if rerun and rerun.relative_error(cells) < most:
+            return factor
+    return None
+
+
+def explain_overflow(suspect: Suspect) -> Iterator[Finding]:
+    story = "a step overflows on the way: these cells are right for inputs {:,} times smaller"
     lost = suspect.beyond & looks_overflowed(suspect.output) & np.isfinite(suspect.exact)
     # Zeros alone may be those of a threshold. Other cells are then lost once the inputs have moved.
     seen = suspect.at(lost, suspect.sample)
     stays = (np.mean(cells.fails[seen] & (cells.output[seen] == 0)) > 0.7 for cells in suspect.reruns.moved(2))
     is_clear = lost.sum() > 0.1 * suspect.beyond.sum() and (suspect.output[lost].any() or all(stays))
-    if suspect.reruns.movable and is_clear:
-        yield suspect.reruns.movable, lost
+    if suspect.reruns.movable and is_clear and (factor := _mending_factor(suspect, suspect.reruns.movable, lost)):
+        remedy = "Subtract the maximum, scale first, or use a wider format."
+        yield Finding("overflow", suspect.beyond, story.format(factor), remedy)
+    # Small values also hide a wrong sign or zero point, but only in their own input. Either factor mends a product.
     quantised = [i for i, spec in enumerate(suspect.call.specs) if spec.format.name in ("int8", "uint8") and spec.size]
-    yield from (([i], suspect.beyond) for i in sorted(quantised, key=lambda i: -suspect.inputs[i].size)[:2])
-
-
-def explain_overflow(suspect: Suspect) -> Iterator[Finding]:
-    for chosen, cells in _experiments(suspect):
-        most = np.fmin(0.05, Rerun(suspect.output, suspect.exact).relative_error(cells) / 16)
-        for power in (4, 6, 12):
-            inputs = list(suspect.inputs)
-            for i in chosen:
-                inputs[i] = inputs[i] * 2.0**-power if inputs[i].dtype.kind == "f" else inputs[i] >> power
-            rerun = suspect.reruns.on(inputs) if any(np.ptp(inputs[i]) != 0 for i in chosen) else None
-            if rerun and rerun.relative_error(cells) < most:
-                story = f"a step overflows on the way: these cells are right for inputs {2**power:,} times smaller"
-                remedy = "Subtract the maximum, scale first, or use a wider format."
-                yield Finding("overflow", suspect.beyond, story, remedy)
+    largest = sorted(quantised, key=lambda i: -suspect.inputs[i].size)[:2]
+    if len(largest) == 2 and np.median(suspect.witnesses.ulp) > 2:
+        factors = [_mending_factor(suspect, [i], suspect.beyond) for i in largest]
+        if all(factors):
+            yield Finding("overflow", suspect.beyond, story.format(factors[0]), "Keep the sums of products in 32 bits.")
 
 
 def _fed_by_special_inputs(suspect: Suspect) -> Array:
@@ -104,12 +109,13 @@ def _fed_by_special_inputs(suspect: Suspect) -> Array:
 
 
 def explain_special_values(suspect: Suspect) -> Iterator[Finding]:
+    remedy = _TEST_BITS if suspect.plan else "Check how NaN and infinity come about, and how they are passed on."
     story = "the right answer is NaN or infinite, and the output is something else"
     if not np.isfinite(suspect.sample.reference[suspect.wrong]).all():
-        yield Finding("special_values", ~np.isfinite(suspect.comparison.reference), story, _TEST_BITS)
+        yield Finding("special_values", ~np.isfinite(suspect.comparison.reference), story, remedy)
     story = "an infinite input made NaN on the way, as in inf − inf or 0 × inf"
     if suspect.reference and np.isnan(suspect.sample.output).any():
-        yield Finding("special_values", _fed_by_special_inputs(suspect) & np.isnan(suspect.output), story, _TEST_BITS)
+        yield Finding("special_values", _fed_by_special_inputs(suspect) & np.isnan(suspect.output), story, remedy)
 
 
 def _agrees(bits: int, cells: Cells) -> Array:
@@ -122,7 +128,7 @@ def explain_wrap(suspect: Suspect) -> Iterator[Finding]:
     """Integers that agree with the reference only in their low bits."""
     if suspect.sample.output.dtype.kind not in "iu" or suspect.sample.reference.dtype.kind not in "iu":
         return
-    remedy = "Compute in more bits."
+    remedy = "Compute in more bits, and check that narrow values keep their signs."
     if suspect.reference and suspect.call.op.is_custom:
         remedy += (
             " Your reference gets 64-bit integers, so if the wrap is meant, end it with a cast to the kernel's dtype."

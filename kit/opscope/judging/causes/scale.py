@@ -49,6 +49,8 @@ def explain_by_count(suspect: Suspect) -> Iterator[Finding]:
     is_custom = bool(suspect.call.op.stepwise)
     for n in dict.fromkeys(size for size in (sizes if is_custom else [suspect.call.term_count]) if size > 1):
         likely = {n / d: f"the divisor is {d:,} where it should be {n:,}" for d in (n + 1, n - 1)}
+        if is_custom:  # Its own divisor may be n or n − 1, and the factors hardly differ.
+            likely = {f: f"a divisor of about {n:,} is too {'small' if f > 1 else 'large'} by 1" for f in likely}
         likely |= {n: f"a division by {n:,} is missing", 1 / n: f"there is one division by {n:,} too many"}
         others = [] if is_custom else [*sizes, *(d for width in suspect.widths for d in (width, n + -n % width))]
         guesses = likely | {
@@ -147,7 +149,7 @@ def explain_by_row(suspect: Suspect) -> Iterator[Finding]:
         line = "row" if axis == len(shape) - 1 else f"line along axis {axis}"
         low, high = np.fmin.reduce(factors), np.fmax.reduce(factors)
         story = f"each {line} is the reference times a factor of its own, from {low:.4g} to {high:.4g}"
-        yield from suspect.guess("wrong_scale", predicted, story, "Check what it is divided by.")
+        yield from suspect.guess("wrong_scale", predicted, story, "Check the factor or the divisor that comes with it.")
     if (threads := suspect.threads) and shape and shape[-1] >= 8:
         predicted = _by_line(suspect, lambda flat: flat - flat % shape[-1] + flat % shape[-1] % threads // 4 * 4)
         story = "the lanes of a workgroup scale one row by different factors, so they disagree about its total"

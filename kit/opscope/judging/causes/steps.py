@@ -91,7 +91,7 @@ def _other_operands(step: Operation) -> Iterator[Guess]:
             yield from (
                 ("wrong_formula", story, partial(_with_operand, key, fill)) for fill in (np.zeros_like, np.ones_like)
             )
-        elif type(operand) in (bool, int) and step.name not in _SCALES:
+        elif type(operand) in (bool, int) and step.name not in _SCALES and key != "where":
             cause_here = "wrong_mask" if step.name in MASKING_STEPS else "wrong_formula"
             keyword = f"{key}=" if isinstance(key, str) else ""
             for other in _other_values(operand):

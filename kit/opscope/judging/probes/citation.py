@@ -47,6 +47,8 @@ def _bears_on(probe: Probe, cause: str, op: Op, call: Call, is_own: bool) -> boo
     stored = call.inputs[0].format
     if cause == "subnormal_flush":
         return probe.name.split("/")[1] in (stored.name, f"{stored} in {FLOAT32}")
+    if probe.name.startswith("rewrite/") and op.elementwise:  # It has no sum to compensate.
+        return False
     # opscope's own routes guard their sums and keep their loops short.
     return is_own or bool(probe.ops)
 

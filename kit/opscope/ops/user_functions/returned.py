@@ -1,4 +1,4 @@
-"""What a Python kernel returned, held against the dtypes that its op gives."""
+"""What a user's kernel returned, held against the dtypes that its op gives."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +11,7 @@ from ...tensors import FLOAT32, FORMATS, Array, Format, convert, format_of, same
 from ..op import Call, Spec
 
 
-def _format_for(call: Call, spec: Spec, returned: Format) -> Format:
+def format_for(call: Call, spec: Spec, returned: Format) -> Format:
     """A user's reference says nothing of dtypes, so the kernel's own counts wherever the inputs leave room for it."""
     if spec.format.is_float != returned.is_float or "bool" in (spec.format.kind, returned.kind):
         return spec.format
@@ -35,13 +35,13 @@ def check_output_count(call: Call, count: int) -> None:
         raise OpscopeError(f"{message}, so the rest would go untested. {way_out}", field="route")
 
 
-def with_returned_formats(call: Call, returned: Sequence[Array]) -> Call:
+def with_returned_formats(call: Call, returned: Sequence[Format]) -> Call:
     check_output_count(call, len(returned))
     specs = call.outputs
     if not call.op.is_custom or len(returned) > len(specs) or call.inplace:
         return call
     pairs = zip(specs, returned, strict=True)
-    outputs = tuple(replace(spec, format=_format_for(call, spec, format_of(y))) for spec, y in pairs)
+    outputs = tuple(replace(spec, format=format_for(call, spec, own)) for spec, own in pairs)
     return call if outputs == specs else replace(call, outputs=outputs, first_formats=tuple(y.format for y in specs))
 
 

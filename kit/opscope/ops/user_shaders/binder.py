@@ -11,6 +11,7 @@ from ...devices import Staging
 from ...errors import OpscopeError, UnsupportedError, unknown_name
 from ...tensors import Array, Format, convert, format_of, widen
 from ..op import Call
+from ..user_functions.returned import format_for
 from .reflect import Variable
 from .types import Type, pack
 
@@ -136,7 +137,10 @@ class Binder:
             names = ", ".join(name for name, *_ in variable.type.fields)
             raise _error(f"In bind=, give {variable.name} a dict of its fields ({names}), with {kind!r} for the last.")
         own = variable.type.fields[-1][2] if variable.type.fields else variable.type
-        stored = _stored(variable.name, own, specs[index].format, f"{kind} {index}")
+        wanted = specs[index].format
+        if kind == "output" and self._call.op.is_custom and own.leaf and own.leaf.is_float and not self._call.inplace:
+            wanted = format_for(self._call, specs[index], own.leaf)
+        stored = _stored(variable.name, own, wanted, f"{kind} {index}")
         if kind == "input" and stored is not specs[index].format:
             values = self._arrays[index]
             if not np.array_equal(widen(convert(values, stored)), values):

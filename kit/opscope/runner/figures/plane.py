@@ -103,8 +103,8 @@ class Plane:
         step = max(1, -(-(bottom - top) // room[0])), max(1, -(-(right - left) // room[1]))
         scores, down = _worst_rows(self.scores[top:bottom, left:right], step[0])
         across = _worst_rows(scores.T, step[1])[1].T
-        column = across + np.arange(0, right - left, step[1], np.int32)
-        row = np.take_along_axis(down, column, 1) + np.arange(top, bottom, step[0], np.int32)[:, None]
+        column = across + np.arange(0, right - left, step[1], dtype=np.int32)
+        row = np.take_along_axis(down, column, 1) + np.arange(top, bottom, step[0], dtype=np.int32)[:, None]
         return Raster(self._flat(row, column + left), (top, left, bottom, right), step)
 
     def _flat(self, row: Array, column: Array) -> Array:
