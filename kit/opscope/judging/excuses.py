@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from ..finding import Finding
-from ..ops.accuracy import finite_magnitudes, rms
+from ..ops.accuracy import rms
 from ..ops.elementwise.record import Elementwise
 from ..tensors import Array
+from .common_forms import common_form_excuses
 from .comparison import Cells
 from .elementwise_excuses import Excuse, elementwise_excuses
 from .error_traits import MARGIN, ErrorTraits
@@ -100,20 +101,6 @@ class Excuses(ErrorTraits):
             story = "an FFT or Winograd's method spreads this much rounding noise over a convolution's cells"
             yield Excuse("rounding", lambda cells: cells.error <= 16 * _FAST_CONVOLUTION * unit, story, "")
 
-    def _of_common_form(self) -> Iterator[Excuse]:
-        """Libraries compute these two ops from values that the op's own formula does not have."""
-        suspect, size = self.suspect, None
-        if self.op.name == "resize" and self.op.is_composite and suspect.call.attrs["mode"] != "nearest":
-            story, x = "a coordinate that is computed in float32 moves the weights that far", suspect.inputs[0]
-            axes = (axis for axis in range(x.ndim) if x.shape[axis] != suspect.shape[axis])
-            size = np.sum([x.shape[a] * finite_magnitudes(np.diff(x, axis=a)).max(initial=0) for a in axes])
-        elif self.op.name == "dequantize_linear":
-            story = "in x × scale − zero_point × scale, terms that are larger than the result round away its low digits"
-            size = suspect.evaluate(suspect.with_input(0, np.zeros_like(suspect.inputs[0])))
-        if size is not None and suspect.format.is_float:
-            most = 4 * self.noise.model.u * np.abs(size)
-            yield Excuse("rounding", lambda cells: cells.error <= cells.allowed + suspect.at(most, cells), story, "")
-
     @cached_property
     def _row_limits(self) -> Array:
         """A kernel may use another formula than the reference, with other constants, or one that mixes neighbours."""
@@ -162,7 +149,7 @@ class Excuses(ErrorTraits):
         if self.suspect.is_beyond and self.is_no_step:
             return []
         found = list(self._of_sums()) if self.noise.spread else []
-        found += [*self._of_few_steps(), *self._of_fast_convolution(), *self._of_common_form()]
+        found += [*self._of_few_steps(), *self._of_fast_convolution(), *common_form_excuses(self.suspect)]
         if isinstance(record := self.op.structure, Elementwise):
             found += elementwise_excuses(self.suspect, record)
         # An expression's nodes are judged one by one, which says more.

@@ -6,9 +6,12 @@ also rules those out.
 
 import numpy as np
 
+from ..ops.accuracy import rms
 from ..ops.operations import Operation
-from ..tensors import Array, convert
+from ..tensors import Array, convert, widen
 from .fit import NEARLY_ALL
+from .noise import Noise
+from .sensitivity import uniform
 from .suspect import Suspect
 
 _RUNS = 8
@@ -84,6 +87,19 @@ def _rounds_one_way(suspect: Suspect) -> bool:
     return all(side * _outward_share(cells.signed, cells.reference) > 0.9 for cells in suspect.reruns.moved(_RUNS))
 
 
+def _is_no_coefficient(suspect: Suspect) -> bool:
+    """The rounded taps of a stencil let a little of an offset through, and just as much where the data is rough."""
+    assert suspect.noise
+    movable, index = suspect.reruns.movable, suspect.index
+    inputs = [x * (1 + uniform(x.shape, i) / 50) if i in movable else x for i, x in enumerate(suspect.inputs)]
+    if (rerun := suspect.reruns.on(inputs)) is None:
+        return False
+    errors = np.nan_to_num(np.abs(widen(rerun.output) - rerun.reference), posinf=0)
+    if rms(suspect.at(errors, suspect.sample)) < rms(np.nan_to_num(suspect.sample.error, posinf=0)) / 4:
+        return True
+    return bool((errors > Noise(suspect.noise.reference.on(inputs), index).limit).any())
+
+
 def is_no_wide_rounding(suspect: Suspect) -> bool:
     """For 32 bits or more, where an offset in the inputs can make the tolerance far larger than what a kernel loses."""
     assert suspect.noise
@@ -107,8 +123,9 @@ def is_no_wide_rounding(suspect: Suspect) -> bool:
     # Terms that cancel exactly stop doing so when they move, and what they absorbed stays lost.
     runs = list(reruns.moved(_RUNS))
     is_alike = np.all([np.abs(one.reference - sample.reference) < size / 2 for one in runs], axis=0)
-    stays = np.all([np.abs(one.signed - sample.signed) < sample.error / 2 for one in runs], axis=0)
-    return bool(np.mean((is_alike & stays)[chosen]) > 0.5)
+    first = sample.signed[chosen] / size[chosen]
+    shares = np.array([first @ (one.signed[chosen] / size[chosen]) for one in runs]) / (first @ first)
+    return bool(is_alike[chosen].mean() > 0.5 and (np.abs(shares - 1) < 0.5).all()) and _is_no_coefficient(suspect)
 
 
 def has_no_step_to_blame(suspect: Suspect) -> bool:

@@ -122,11 +122,15 @@ def narrow_sum(simulate: Callable[[Suspect, Format], Iterable[tuple[str, Array]]
     return explain
 
 
-def _is_redrawn(suspect: Suspect, level: float) -> bool:
-    """Any error may change with a large move. A rounding's does once the output moves by a few times its size."""
+def _is_rounding(suspect: Suspect, level: float) -> bool:
+    """Any error may change with a large move. A rounding's does once the output moves by its own size."""
     assert suspect.noise and suspect.noise.spread
-    gain = rms(suspect.at(suspect.noise.spread.steps, suspect.even_sample)) / suspect.typical_size
-    size = np.clip(8 * level / gain, 8 * suspect.noise.unit.unit_roundoff, 2.0**-6)
+    even = suspect.even_sample
+    # A narrow format leaves few cells with all of float32's digits.
+    if suspect.noise.unit.bits >= 32 and suspect.is_beyond and np.mean(even.error < even.allowed / 8) > 0.4:
+        return False
+    gain = rms(suspect.at(suspect.noise.spread.steps, even)) / suspect.typical_size
+    size = np.clip(2 * level / gain, 8 * suspect.noise.unit.unit_roundoff, 2.0**-6)
     return not suspect.reruns.stays_under(float(size))
 
 
@@ -148,7 +152,7 @@ def explain_noise(suspect: Suspect, excuses: Excuses) -> Iterator[Finding]:
                 yield Finding("cancellation", everywhere, story, "Subtract the mean first.", gain=np.inf)
     # A threshold that is off also hits other cells in each run, but it drops or adds whole values.
     is_dropped = (suspect.witnesses.output == 0) | (suspect.witnesses.reference == 0)
-    if is_noise and level < 0.25 and excuses.is_noisy and is_dropped.mean() <= 0.25 and _is_redrawn(suspect, level):
+    if is_noise and level < 0.25 and excuses.is_noisy and is_dropped.mean() <= 0.25 and _is_rounding(suspect, level):
         story = (
             "the error is drawn anew when the inputs move a little, as rounding is, "
             f"but it is {level / excuses.noise.unit.unit_roundoff:,.0f} roundings of {excuses.noise.unit} in size"
