@@ -138,7 +138,8 @@ class Heatmap {
     const { map, box, window: [top, left, bottom, right] } = this;
     const across = tickStep(right - left, box[2] / 46);
     for (let column = Math.ceil(left / across) * across; column < right && map.axes.length; column += across) {
-      pen.fillText(count(column), this.point(0, column + 0.5)[0], box[1] + box[3] + 9);
+      const furthest = this.frame.clientWidth - pen.measureText(count(column)).width / 2;
+      pen.fillText(count(column), Math.min(this.point(0, column + 0.5)[0], furthest), box[1] + box[3] + 9);
     }
     const [rows, columns] = map.axes;
     const name = map.axes.length === 2 ? `axis ${rows} ↓   axis ${columns} →` : map.wraps ? `axis ${rows}, wrapped every ${count(map.plane[1])}` : map.axes.length ? `axis ${rows}` : "one value";
