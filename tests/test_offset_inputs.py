@@ -36,6 +36,28 @@ def test_a_bug_is_wrong_at_any_offset(reference, kernel, offset):
     assert opscope.run(reference, around(offset, 8, 256), route=kernel).verdict == "wrong"
 
 
+@pytest.mark.parametrize(
+    ("kernel", "cause"),
+    [
+        (lambda a, b: np.square(a - b).sum() / F(16 * 511), "wrong_scale"),
+        (lambda a, b: np.square(a - b)[:-1].sum() / F(16 * 512), "dropped_tail"),
+    ],
+)
+def test_a_bug_shows_between_two_inputs_that_are_nearly_equal(kernel, cause):
+    a = around(1200, 16, 512, spread=200)
+    b = a + np.random.default_rng(2).normal(0, 0.01, a.shape).astype(F)
+    assert causes(opscope.run(lambda a, b: np.square(a - b).mean(), a, b, route=kernel)) == [cause]
+
+
+def test_another_epsilon_is_not_taken_for_a_variance_that_cancels():
+    def kernel(x):
+        centred = x - x.mean(-1, keepdims=True)
+        return centred / np.sqrt(np.square(centred).mean(-1, keepdims=True) + F(1e-3))
+
+    result = opscope.run("layer_norm", around(100, 16, 512, spread=0.25), route=kernel)
+    assert result.verdict == "wrong" and "cancellation" not in causes(result)
+
+
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_a_dropped_column_shows_in_16_bits_too(dtype):
     def kernel(x):

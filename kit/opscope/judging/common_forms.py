@@ -29,6 +29,11 @@ def _by_zero_point(suspect: Suspect) -> Any:
     return suspect.evaluate(suspect.with_input(0, np.zeros_like(suspect.inputs[0])))
 
 
+def _by_rounded_sum(suspect: Suspect) -> Any:
+    is_per_row = suspect.call.attrs["reduction"] == "none"
+    return is_per_row * suspect.format.unit_roundoff / suspect.format.working.unit_roundoff / _ROUNDINGS
+
+
 # Each with the size that its rounded values have in the output.
 _FORMS: dict[str, tuple[str, Callable[[Suspect], Any]]] = {
     "dequantize_linear": ("x × scale − zero_point × scale", _by_zero_point),
@@ -36,6 +41,7 @@ _FORMS: dict[str, tuple[str, Callable[[Suspect], Any]]] = {
     "resize": ("a coordinate less its whole part", _by_coordinates),
     "sigmoid": ("(1 + tanh(x / 2)) / 2", lambda _: 1.0),
     "softmax": ("exp2(c × x − c × max) or exp(x − logsumexp)", _by_maximum),
+    "softmax_cross_entropy_loss": ("the logarithm of a rounded sum that is near 1", _by_rounded_sum),
 }
 
 

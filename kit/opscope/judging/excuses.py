@@ -69,7 +69,10 @@ class Excuses(ErrorTraits):
                 "Compute in a wider format.",
             )
         story = "every addition rounds, and in this order they lose more than the tolerance allows"
-        yield Excuse("summation_order", covers, story, "Sum pairwise, or in a wider format.")
+        if self.op.stepwise and self.suspect.most_terms < 4:
+            yield Excuse("rounding", covers, "a few steps round, and lose a little more than the tolerance allows", "")
+        else:
+            yield Excuse("summation_order", covers, story, "Sum pairwise, or in a wider format.")
 
     def _of_few_steps(self) -> Iterator[Excuse]:
         """A scatter or a short product may round after each update, as one with 16-bit atomics must."""

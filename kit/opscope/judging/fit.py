@@ -10,7 +10,7 @@ from .comparison import Cells
 # The share of the cells that a fault of the whole output must reproduce.
 NEARLY_ALL = 0.9
 # How many times smaller than the reference's a hypothesis's residual must be.
-LEAST_GAIN = 3
+LEAST_GAIN, LEAST_GAIN_WITH_OFFSET = 3, 7
 # A hypothesis that misses some cells yields to a good one that misses none.
 _GAIN_WITH_MISSES = 8
 # The residual that noise leaves, as an rms share of the tolerance.

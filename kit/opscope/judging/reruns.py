@@ -37,10 +37,12 @@ class Rerun:
         return float(np.linalg.norm(np.ravel(errors)) / np.linalg.norm(np.ravel(self.reference[cells])))
 
 
-def _roughness(x: Array) -> float:
-    """1 for ordinary values, and less for those with a large offset, along any axis."""
-    start = x[tuple(slice(round(_ROUGHNESS_CELLS ** (1 / x.ndim)) + 1) for _ in x.shape)]
-    gaps = (finite_magnitudes(np.diff(start, axis=axis)) for axis in range(x.ndim))
+def _roughness(x: Array, inputs: Sequence[Array]) -> float:
+    """1 for ordinary values, and less for those that are close to their neighbours, or to another input's."""
+    corner = tuple(slice(round(_ROUGHNESS_CELLS ** (1 / x.ndim)) + 1) for _ in x.shape)
+    start = np.asarray(x[corner])
+    steps = [np.diff(start, axis=axis) for axis in range(x.ndim)]
+    gaps = map(finite_magnitudes, steps + [start - other[corner] for other in inputs if other.shape == x.shape])
     least = min((float(np.mean(gap)) for gap in gaps if gap.any()), default=np.inf)
     return min(1.0, 4 * least / float(finite_magnitudes(start).mean())) if least < np.inf else 1.0
 
@@ -74,9 +76,9 @@ class Reruns:
         return [i for i, x in enumerate(self._inputs) if x.dtype.kind == "f" and x.size]
 
     @cached_property
-    def _own_moves(self) -> dict[int, float]:
+    def roughness(self) -> dict[int, float]:
         """Where neighbours differ by little beside their size, that little is the data, and must survive the move."""
-        return {i: _MOVE / 2 * _roughness(self._inputs[i]) for i in self.movable}
+        return {i: _roughness(self._inputs[i], self._inputs) for i in self.movable}
 
     def moved(self, count: int) -> Iterator[Cells]:
         """The sample's cells, for inputs that have shrunk by a few percent: all alike, and each value by itself."""
@@ -84,7 +86,7 @@ class Reruns:
             if run == len(self._moved):
                 common = 1 - _MOVE * (0.5 + (run + 1) * 0.618 % 1)
                 inputs = [
-                    x * (common + self._own_moves[i] * uniform(x.shape, 1000 + 31 * run + i))
+                    x * (common + _MOVE / 2 * self.roughness[i] * uniform(x.shape, 1000 + 31 * run + i))
                     if i in self.movable
                     else x
                     for i, x in enumerate(self._inputs)

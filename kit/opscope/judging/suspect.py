@@ -228,7 +228,10 @@ class Suspect:
         if fit.luck(few, values) > (_LUCK if far_fetched else 1 if self.is_beyond else _LUCK_OF_LIKELY):
             return
         values = self.at(predicted, self.sample)
-        if (gain := fit.gain(self.sample, values, self.slack(values, self.sample), self.wrong)) >= fit.LEAST_GAIN:
+        # An offset in the inputs widens the slack, so that far more would fit.
+        has_offset = far_fetched and min(self.reruns.roughness.values(), default=1) < 0.25
+        least = fit.LEAST_GAIN_WITH_OFFSET if has_offset else fit.LEAST_GAIN
+        if (gain := fit.gain(self.sample, values, self.slack(values, self.sample), self.wrong)) >= least:
             yield Finding(cause, self._extent(partial(self._is_near, predicted, None)), story, remedy, gain=gain)
 
     def if_everywhere(self, cause: str, test: Callable[[Cells], Array], story: str, remedy: str) -> Iterator[Finding]:

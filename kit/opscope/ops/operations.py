@@ -12,6 +12,8 @@ import numpy as np
 
 from ..tensors import Array
 
+_LONGEST_LINE = 130
+
 
 @dataclass(frozen=True, eq=False)
 class Operation:
@@ -49,6 +51,7 @@ def _call_site() -> tuple[Hashable, str]:
     while frame and frame.f_code is not watched.__code__:
         if frame.f_globals.get("__name__", "").partition(".")[0] not in ("numpy", "torch", "scipy", "opscope"):
             text = getline(frame.f_code.co_filename, frame.f_lineno).strip()
+            text = text if len(text) <= _LONGEST_LINE else ""
             return (*site, frame.f_code, frame.f_lasti), f"`{text}`" if text else f"line {frame.f_lineno}"
         frame = frame.f_back
     return site, ""

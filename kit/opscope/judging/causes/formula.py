@@ -7,7 +7,7 @@ import numpy as np
 
 from ...finding import Finding
 from ...ops import OPS, Attribute
-from ...tensors import Array
+from ...tensors import Array, same_value, widen
 from ..suspect import Suspect
 
 # Past this many elements, other ops are not tried.
@@ -55,9 +55,11 @@ def explain_operands(suspect: Suspect) -> Iterator[Finding]:
     for i, name in enumerate(names):
         for neutral in (0, 1):
             story = f"the input `{name}` is ignored: the output is what {name} = {neutral} gives"
-            yield from _guess(
-                suspect, ignoring, suspect.evaluate(suspect.with_input(i, np.full_like(inputs[i], neutral))), story
-            )
+            without = suspect.with_input(i, np.full_like(inputs[i], neutral))
+            for found in _guess(suspect, ignoring, suspect.evaluate(without), story):
+                # Where the kernel can be asked, it must agree.
+                if not (rerun := suspect.reruns.on(without)) or same_value(widen(rerun.output), suspect.output).all():
+                    yield found
         for j in (j for j in range(i) if inputs[j].shape == inputs[i].shape or op.elementwise):
             predicted = suspect.evaluate([inputs[{i: j, j: i}.get(k, k)] for k in range(len(inputs))])
             yield from _guess(suspect, swapping, predicted, f"the inputs `{names[j]}` and `{name}` are swapped")

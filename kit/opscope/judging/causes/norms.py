@@ -206,6 +206,9 @@ def explain_numerics(suspect: Suspect) -> Iterator[Finding]:
 
     if offset.any():
         offset &= _fits_one_pass(suspect, geometry, mean, squares / n)
+    # Another epsilon can be as large, but what cancellation leaves changes with the inputs' last digits.
+    if offset.any() and suspect.reruns.stays_under(8 * suspect.format.unit_roundoff):
+        offset[...] = False
     story = "the variance was taken as mean(x²) − mean(x)², which cancels when the mean is far from 0"
     yield Finding("cancellation", spread(offset), story, "Subtract the mean first, or use Welford's method.")
 

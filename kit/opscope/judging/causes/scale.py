@@ -40,6 +40,15 @@ def _slope(suspect: Suspect, direction: Array, residual: Array) -> tuple[float, 
     return float(a @ b / (a @ a)), float((a @ b) ** 2 / (a @ a) / (b @ b))
 
 
+def _has_factor(suspect: Suspect, factor: float) -> bool:
+    """A single value with a wide tolerance fits some count by luck, so it must have the factor itself."""
+    sample = suspect.sample
+    if sample.output.size > 1:
+        return True
+    near = min(abs(factor - 1), factor) / 32 * np.abs(sample.reference) + 2 * suspect.format.spacing(sample.output)
+    return bool(np.abs(sample.output - factor * sample.reference) <= near + 2e-6 * np.abs(sample.output))
+
+
 def explain_by_count(suspect: Suspect) -> Iterator[Finding]:
     """The factors that a wrong count gives. These tell even where there is only one value."""
     yield from _guess(suspect, -1, "the sign is flipped")
@@ -60,7 +69,8 @@ def explain_by_count(suspect: Suspect) -> Iterator[Finding]:
         }
         for factor, meaning in guesses.items():
             may_be_rounding = is_custom and not _is_no_rounding(suspect, factor)
-            if not (may_be_rounding and suspect.most_terms < 4):  # With no sum, nothing is counted.
+            # With no sum, nothing is counted.
+            if not (may_be_rounding and suspect.most_terms < 4) and _has_factor(suspect, factor):
                 yield from _guess(suspect, factor, meaning, far_fetched=may_be_rounding or factor not in likely)
 
 
@@ -148,7 +158,7 @@ def explain_by_row(suspect: Suspect) -> Iterator[Finding]:
         factors = predicted(suspect.sample) / suspect.sample.reference
         line = "row" if axis == len(shape) - 1 else f"line along axis {axis}"
         low, high = np.fmin.reduce(factors), np.fmax.reduce(factors)
-        story = f"each {line} is the reference times a factor of its own, from {low:.4g} to {high:.4g}"
+        story = f"each {line} is the reference times a factor of its own, from {low:.7g} to {high:.7g}"
         yield from suspect.guess("wrong_scale", predicted, story, "Check the factor or the divisor that comes with it.")
     if (threads := suspect.threads) and shape and shape[-1] >= 8:
         predicted = _by_line(suspect, lambda flat: flat - flat % shape[-1] + flat % shape[-1] % threads // 4 * 4)
