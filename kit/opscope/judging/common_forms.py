@@ -20,6 +20,11 @@ def _by_coordinates(suspect: Suspect) -> Any:
     return sum(steepest) * (suspect.call.attrs["mode"] != "nearest")
 
 
+def _by_lost_digits(suspect: Suspect) -> Any:
+    """That form loses many digits near 0. A kernel that keeps them there has another."""
+    return 4.0 * (suspect.derived.summary.max_ulp > 16)
+
+
 def _by_maximum(suspect: Suspect) -> Any:
     geometry = suspect.call.op.structure(suspect.call)
     return suspect.exact * geometry.restore(geometry.matrix(suspect.inputs[0]).max(-1, keepdims=True))
@@ -37,7 +42,7 @@ def _by_rounded_sum(suspect: Suspect) -> Any:
 # Each with the size that its rounded values have in the output.
 _FORMS: dict[str, tuple[str, Callable[[Suspect], Any]]] = {
     "dequantize_linear": ("x × scale − zero_point × scale", _by_zero_point),
-    "erf": ("1 − p(x) exp(−x²)", lambda _: 4.0),
+    "erf": ("1 − p(x) exp(−x²)", _by_lost_digits),
     "resize": ("a coordinate less its whole part", _by_coordinates),
     "sigmoid": ("(1 + tanh(x / 2)) / 2", lambda _: 1.0),
     "softmax": ("exp2(c × x − c × max) or exp(x − logsumexp)", _by_maximum),

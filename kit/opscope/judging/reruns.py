@@ -44,7 +44,8 @@ def _roughness(x: Array, inputs: Sequence[Array]) -> float:
     steps = [np.diff(start, axis=axis) for axis in range(x.ndim)]
     gaps = map(finite_magnitudes, steps + [start - other[corner] for other in inputs if other.shape == x.shape])
     least = min((float(np.mean(gap)) for gap in gaps if gap.any()), default=np.inf)
-    return min(1.0, 4 * least / float(finite_magnitudes(start).mean())) if least < np.inf else 1.0
+    size = float(finite_magnitudes(start).mean()) if least < np.inf else 0.0
+    return 4 * least / size if 4 * least < size else 1.0
 
 
 class Reruns:

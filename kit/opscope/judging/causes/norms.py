@@ -9,6 +9,7 @@ import numpy as np
 
 from ...finding import Finding
 from ...ops import Call
+from ...ops.accuracy import rms
 from ...ops.normalise.geometry import Geometry
 from ...tensors import FLOAT16, Array, Format
 from ..comparison import Cells
@@ -206,8 +207,9 @@ def explain_numerics(suspect: Suspect) -> Iterator[Finding]:
 
     if offset.any():
         offset &= _fits_one_pass(suspect, geometry, mean, squares / n)
-    # Another epsilon can be as large, but what cancellation leaves changes with the inputs' last digits.
-    if offset.any() and suspect.reruns.stays_under(8 * suspect.format.unit_roundoff):
+    # Another epsilon can be as large, but what cancellation leaves changes as the inputs move.
+    is_slight = rms(suspect.even_sample.error) < suspect.typical_size / 4
+    if offset.any() and is_slight and suspect.reruns.persists() and suspect.reruns.keeps_size():
         offset[...] = False
     story = "the variance was taken as mean(x²) − mean(x)², which cancels when the mean is far from 0"
     yield Finding("cancellation", spread(offset), story, "Subtract the mean first, or use Welford's method.")

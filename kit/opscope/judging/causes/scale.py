@@ -46,7 +46,10 @@ def _has_factor(suspect: Suspect, factor: float) -> bool:
     if sample.output.size > 1:
         return True
     near = min(abs(factor - 1), factor) / 32 * np.abs(sample.reference) + 2 * suspect.format.spacing(sample.output)
-    return bool(np.abs(sample.output - factor * sample.reference) <= near + 2e-6 * np.abs(sample.output))
+    if not np.abs(sample.output - factor * sample.reference) <= near + 2e-6 * np.abs(sample.output):
+        return False
+    can_be_rerun = suspect.kernel and suspect.reruns.movable and suspect.format.bits >= 32 and abs(factor - 1) > 1e-3
+    return not (can_be_rerun and suspect.witnesses.output.size) or _factor_of_reruns(suspect) is not None
 
 
 def explain_by_count(suspect: Suspect) -> Iterator[Finding]:
