@@ -57,10 +57,11 @@ def over_chunks(stage: str, total: int, work: Callable[[slice], T]) -> list[T]:
 
     The first slice goes alone, so whatever `work` computes lazily is computed once, and on this thread.
     """
-    quietly, cores = np.errstate(all="ignore")(work), min(os.cpu_count() or 1, _MOST_CORES)
-    if total < SHARED_FROM or cores == 1:
-        return [quietly(chunk) for chunk in chunks(stage, total, _CHUNK)]
+    if total < SHARED_FROM or (cores := min(os.cpu_count() or 1, _MOST_CORES)) == 1:
+        with np.errstate(all="ignore"):
+            return [work(chunk) for chunk in chunks(stage, total, _CHUNK)]
     report(stage)
+    quietly = np.errstate(all="ignore")(work)
     done, pool = [quietly(slice(0, _FIRST_CHUNK))], ThreadPoolExecutor(cores)
     rest = [slice(start, min(start + _CHUNK, total)) for start in range(_FIRST_CHUNK, total, _CHUNK)]
     try:
