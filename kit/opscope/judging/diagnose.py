@@ -13,6 +13,7 @@ from . import dependence
 from .causes import catalogue
 from .evidence import with_evidence
 from .excuses import Excuses
+from .lasting_errors import is_no_wide_rounding
 from .noise import MULTIPLE, Noise
 from .suspect import Fault, Suspect
 
@@ -65,6 +66,9 @@ def _inside_noise(suspect: Suspect, excuses: Excuses) -> Finding | None:
     if not may_be_faulty or not suspect.format.is_float or noise.reference.op.is_exact or not suspect.wrong.any():
         return None
     found = _small_bug(suspect, excuses)
+    if (not found or found.permitted) and is_no_wide_rounding(suspect):
+        best = _best(suspect, catalogue.logic_bugs(suspect), bool)
+        found = best or next(dependence.explain(suspect), None) or _unexplained(suspect, _STAYS)
     if found and not found.permitted and not suspect.is_beyond and suspect.plan:
         by_driver = [one.where for one in _tried(suspect, catalogue.DRIVER) if one.permitted]
         if by_driver and np.any(by_driver, 0).all():
@@ -82,8 +86,6 @@ def _small_bug(suspect: Suspect, excuses: Excuses) -> Finding | None:
     # Most correct kernels end here, at the cost of a look at the sample or of one more run.
     if found := next(_tried(suspect, catalogue.ROUNDING_MODES), None):
         return found if not suspect.kernel or reruns.persists(3) else None
-    if noise.unit.bits >= 32 and not suspect.is_beyond and excuses.is_no_step:
-        return _best(suspect, catalogue.logic_bugs(suspect), bool) or _unexplained(suspect, _STAYS)
     if noise.unit.bits >= 32 and not suspect.is_beyond and excuses.is_beyond_steps:
         story = "the error is what a rounding of the inputs would make, but they are exact, and the steps lose far less"
         return Finding("rounding", True, story, "Keep more digits in the kernel's first step.", permitted=True)
@@ -133,13 +135,13 @@ def _too_noisy(suspect: Suspect, excuses: Excuses) -> Finding | None:
         return _unexplained(suspect, story, "Run it on inputs of another size.")
     if excuses.is_beyond_steps:
         story = "the inputs are exact, and no rounding of the reference's own steps makes errors this large"
-        if suspect.most_terms < 4 or excuses.is_no_step:
+        if suspect.most_terms < 4 or excuses.is_no_narrow_step:
             return _unexplained(suspect, story)
         return Finding("rounding", True, f"{story}, but beside a sum a kernel may have more steps", "", True)
     if excuses.rounds_a_sum_often:
         story = f"the reference is one long sum, and the errors are those of several roundings to {suspect.format}"
         return Finding("low_precision_accumulator", True, story, "Keep the running sum in float32.")
-    if excuses.is_no_step:
+    if excuses.is_no_narrow_step:
         return _unexplained(suspect, _STAYS)
     if not excuses.is_above_noise(refined=False):
         return None

@@ -8,7 +8,7 @@ import numpy as np
 from ..ops.accuracy import hypot, rms
 from ..tensors import Array
 from .comparison import Cells
-from .lasting_errors import has_a_direction, has_no_step_to_blame, is_no_wide_rounding
+from .lasting_errors import has_a_direction, has_no_step_to_blame
 from .noise import MULTIPLE, SUM_SHARE
 from .orders import order_growth
 from .suspect import Suspect
@@ -134,11 +134,9 @@ class ErrorTraits:
         return bool((excess > 2 * suspect.at(limits[suspect.index], sample)).any())
 
     @cached_property
-    def is_no_step(self) -> bool:
-        """For errors that a rounding of the inputs would make. Those are exact, so a step would have to."""
+    def is_no_narrow_step(self) -> bool:
+        """For errors that a rounding of 16-bit inputs would make. Those are exact, so a step would have to."""
         suspect = self.suspect
-        if suspect.kernel and self.noise.spread and self.noise.unit.bits >= 32 and suspect.format.is_float:
-            return is_no_wide_rounding(suspect)
         if not (self.op.stepwise and suspect.kernel and self.noise.unit.bits == 16):
             return False
         is_odd = has_no_step_to_blame(suspect) or (has_a_direction(suspect) and self.is_beyond_steps)

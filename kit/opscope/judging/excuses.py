@@ -149,7 +149,7 @@ class Excuses(ErrorTraits):
         has_no_digit = self.op.is_custom and rms(sample.error) > rms(sample.reference) / 4
         if has_no_digit and self.is_beyond_steps and not self.may_be_by_order:
             return []  # The reference's own steps would leave some.
-        if self.suspect.is_beyond and self.is_no_step:
+        if self.suspect.is_beyond and self.is_no_narrow_step:
             return []
         found = list(self._of_sums()) if self.noise.spread else []
         found += [*self._of_few_steps(), *self._of_fast_convolution(), *common_form_excuses(self.suspect)]

@@ -103,6 +103,8 @@ def _is_no_coefficient(suspect: Suspect) -> bool:
 def is_no_wide_rounding(suspect: Suspect) -> bool:
     """For 32 bits or more, where an offset in the inputs can make the tolerance far larger than what a kernel loses."""
     assert suspect.noise
+    if not (suspect.kernel and suspect.noise.spread and suspect.noise.unit.bits >= 32):
+        return False
     sample, reruns, u = suspect.sample, suspect.reruns, suspect.noise.unit.unit_roundoff
     size = np.maximum(np.abs(sample.reference), suspect.typical_size)
     # A long sum may absorb that much of itself in each run.
