@@ -137,7 +137,7 @@ class WebGpuDevice(ShaderDevice):
 
     def _check_address_space(self, plan: Plan) -> None:
         """Mesa 26 crashes where it runs out, so NumPy asks first. No page is touched."""
-        if self.is_cpu and (plan.harness or plan.size() > _BYTES_AT_HAND):
+        if self.is_cpu:
             np.empty(2 * plan.size() + _BLOCK_BYTES, np.uint8)
 
     def execute(self, program: Program, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> int:
@@ -148,7 +148,8 @@ class WebGpuDevice(ShaderDevice):
         if is_small(program):
             progress.report("Running")
             with self._in_use():
-                self._check_address_space(program)
+                if program.size() > _BYTES_AT_HAND:
+                    self._check_address_space(program)
                 self._replays.execute(program, inputs, outputs)
             return len(outputs)
         with self.resident(program, inputs, outputs) as resident:

@@ -11,7 +11,6 @@ from ..ops.operations import Operation
 from ..tensors import Array, convert, widen
 from .fit import NEARLY_ALL
 from .noise import Noise
-from .sensitivity import uniform
 from .suspect import Suspect
 
 _RUNS = 8
@@ -90,14 +89,13 @@ def _rounds_one_way(suspect: Suspect) -> bool:
 def _is_no_coefficient(suspect: Suspect) -> bool:
     """The rounded taps of a stencil let a little of an offset through, and just as much where the data is rough."""
     assert suspect.noise
-    movable, index = suspect.reruns.movable, suspect.index
-    inputs = [x * (1 + uniform(x.shape, i) / 50) if i in movable else x for i, x in enumerate(suspect.inputs)]
+    inputs = suspect.reruns.nudged(0.02)
     if (rerun := suspect.reruns.on(inputs)) is None:
         return False
     errors = np.nan_to_num(np.abs(widen(rerun.output) - rerun.reference), posinf=0)
     if rms(suspect.at(errors, suspect.sample)) < rms(np.nan_to_num(suspect.sample.error, posinf=0)) / 4:
         return True
-    return bool((errors > Noise(suspect.noise.reference.on(inputs), index).limit).any())
+    return bool((errors > Noise(suspect.noise.reference.on(inputs), suspect.index).limit).any())
 
 
 def is_no_wide_rounding(suspect: Suspect) -> bool:

@@ -119,10 +119,13 @@ class Reruns:
             agreed = agreed or bool(products.any())
         return agreed
 
+    def nudged(self, size: float) -> list[Array]:
+        """The inputs, each value moved by up to that relative size."""
+        return [x * (1 + size * uniform(x.shape, i)) if i in self.movable else x for i, x in enumerate(self._inputs)]
+
     def stays_under(self, size: float) -> bool:
         """Whether the errors are much the same when each input value moves by that relative size."""
-        inputs = [x * (1 + size * uniform(x.shape, i)) if i in self.movable else x for i, x in enumerate(self._inputs)]
-        if (rerun := self.on(inputs)) is None:
+        if (rerun := self.on(self.nudged(size))) is None:
             return False
         first, second = (self.weighted(cells.signed) for cells in (self._sample, self._cells_of(rerun)))
         return bool(np.linalg.norm(second - first) < np.linalg.norm(first) / 2)

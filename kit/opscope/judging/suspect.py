@@ -163,9 +163,8 @@ class Suspect:
     def witnesses(self) -> Cells:
         """A few of those, all finite, to try a guess on first."""
         usable = self.wrong & np.isfinite(self.sample.output)
-        if (
-            usable.sum() < 8 and self.sample.ratio.max(initial=0) < 2
-        ):  # So few, so narrowly, fail by chance among others.
+        # Where a few cells fail narrowly, those that nearly do are evidence too.
+        if usable.sum() < 8 and self.sample.ratio.max(initial=0) < 2:
             usable |= self.sample.ratio > 0.6
         return self.derived.cells(self.sample.positions[places.some_of(usable, _WITNESSES)])
 

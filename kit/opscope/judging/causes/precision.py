@@ -144,7 +144,7 @@ def explain_noise(suspect: Suspect, excuses: Excuses) -> Iterator[Finding]:
         x = suspect.inputs[i]
         if x.size > 1 and abs(x.mean()) > 4 * x.std() > 0:
             # Noise under a root or a square keeps its sign, but not its value.
-            if not is_noise and suspect.reruns.stays_under(8 * excuses.noise.unit.unit_roundoff) and level < np.inf:
+            if not is_noise and level < np.inf and suspect.reruns.stays_under(8 * excuses.noise.unit.unit_roundoff):
                 continue
             centred = suspect.reruns.on(suspect.with_input(i, x - x.mean()))
             if centred and centred.relative_error() < np.fmin(level, 1) / 16:

@@ -84,11 +84,8 @@ class _Job:
     y: Operand
     kept: int
     last_index: bool
+    limit: int
     device: Device
-
-    @property
-    def limit(self) -> int:
-        return self.device.max_binding_bytes
 
     @property
     def item_bytes(self) -> int:
@@ -240,6 +237,7 @@ def plan(
     x: Operand,
     y: Operand,
     last_index: bool,
+    limit: int,
     device: Device,
 ) -> Plan:
     if not rows.outputs:
@@ -247,15 +245,15 @@ def plan(
     (kept,), (reduced,) = fuse(x.view.take(rows.kept)), fuse(x.view.take(rows.reduced))
     x = x.seen_as(View(kept.shape + reduced.shape, kept.strides + reduced.strides, x.view.offset))
     y = y.seen_as(View.contiguous(kept.shape))
-    job = _Job(reduction, tiling, accumulator, x, y, len(kept.shape), last_index, device)
+    job = _Job(reduction, tiling, accumulator, x, y, len(kept.shape), last_index, limit, device)
 
     passes: list[Pass] = []
     depths: dict[Ranges, int] = {}
     for outer in job.output_windows(tuple(map(range, x.view.shape))):
-        y_window = y.seen_as(y.view.boxed(outer[: job.kept])).narrowed(job.limit)
+        y_window = y.seen_as(y.view.boxed(outer[: job.kept])).narrowed(limit)
         carry = Scratch.of(0, "Acc", y_window.view.size, job.item_bytes)
         for window in job.input_windows(outer):
-            x_window = x.seen_as(x.view.boxed(window)).narrowed(job.limit)
+            x_window = x.seen_as(x.view.boxed(window)).narrowed(limit)
             for block in job.blocks(window):
                 if len(passes) > _MAX_BLOCKS:
                     raise UnsupportedError(

@@ -192,7 +192,7 @@ def _build(tiling: Tiling, accumulator: str, call: Call, device: Device, threads
         tiling = Tiling(64)
     tiling = _fitted_to(tiling.resized(threads) if threads else tiling, call)
     accumulator, last_index = accumulator or reduction.accumulator(x.format), bool(call.attrs.get("select_last_index"))
-    return plan(reduction, tiling, accumulator, Rows.of_call(call), x, y, last_index, device)
+    return plan(reduction, tiling, accumulator, Rows.of_call(call), x, y, last_index, device.max_binding_bytes, device)
 
 
 def _special(name: str, summary: str, accumulator: str, *needs: Need, pitfall: str = "") -> Route:
